@@ -1,0 +1,114 @@
+//! An error as a PostgreSQL client sees it.
+
+use std::fmt;
+
+use datafusion::error::DataFusionError;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A five-character code from PostgreSQL's appendix of error codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SqlState(&'static str);
+
+impl SqlState {
+    pub const SUCCESSFUL_COMPLETION: Self = Self("00000");
+    pub const PROTOCOL_VIOLATION: Self = Self("08P01");
+    pub const FEATURE_NOT_SUPPORTED: Self = Self("0A000");
+    pub const CARDINALITY_VIOLATION: Self = Self("21000");
+    pub const DATA_EXCEPTION: Self = Self("22000");
+    pub const STRING_DATA_RIGHT_TRUNCATION: Self = Self("22001");
+    pub const NUMERIC_VALUE_OUT_OF_RANGE: Self = Self("22003");
+    pub const NULL_VALUE_NOT_ALLOWED: Self = Self("22004");
+    pub const INVALID_DATETIME_FORMAT: Self = Self("22007");
+    pub const DATETIME_FIELD_OVERFLOW: Self = Self("22008");
+    pub const DIVISION_BY_ZERO: Self = Self("22012");
+    pub const CHARACTER_NOT_IN_REPERTOIRE: Self = Self("22021");
+    pub const INVALID_PARAMETER_VALUE: Self = Self("22023");
+    pub const INVALID_TEXT_REPRESENTATION: Self = Self("22P02");
+    pub const INVALID_BINARY_REPRESENTATION: Self = Self("22P03");
+    pub const BAD_COPY_FILE_FORMAT: Self = Self("22P04");
+    pub const NOT_NULL_VIOLATION: Self = Self("23502");
+    pub const ACTIVE_SQL_TRANSACTION: Self = Self("25001");
+    pub const NO_ACTIVE_SQL_TRANSACTION: Self = Self("25P01");
+    pub const IN_FAILED_SQL_TRANSACTION: Self = Self("25P02");
+    pub const INVALID_SQL_STATEMENT_NAME: Self = Self("26000");
+    pub const INVALID_AUTHORIZATION_SPECIFICATION: Self = Self("28000");
+    pub const INVALID_PASSWORD: Self = Self("28P01");
+    pub const DEPENDENT_OBJECTS_STILL_EXIST: Self = Self("2BP01");
+    pub const INVALID_CURSOR_NAME: Self = Self("34000");
+    pub const INVALID_CATALOG_NAME: Self = Self("3D000");
+    pub const INVALID_SCHEMA_NAME: Self = Self("3F000");
+    pub const SERIALIZATION_FAILURE: Self = Self("40001");
+    pub const STATEMENT_COMPLETION_UNKNOWN: Self = Self("40003");
+    pub const INSUFFICIENT_PRIVILEGE: Self = Self("42501");
+    pub const SYNTAX_ERROR: Self = Self("42601");
+    pub const NAME_TOO_LONG: Self = Self("42622");
+    pub const DUPLICATE_COLUMN: Self = Self("42701");
+    pub const AMBIGUOUS_COLUMN: Self = Self("42702");
+    pub const UNDEFINED_COLUMN: Self = Self("42703");
+    pub const UNDEFINED_OBJECT: Self = Self("42704");
+    pub const GROUPING_ERROR: Self = Self("42803");
+    pub const DATATYPE_MISMATCH: Self = Self("42804");
+    pub const WRONG_OBJECT_TYPE: Self = Self("42809");
+    pub const CANNOT_COERCE: Self = Self("42846");
+    pub const UNDEFINED_FUNCTION: Self = Self("42883");
+    pub const RESERVED_NAME: Self = Self("42939");
+    pub const UNDEFINED_TABLE: Self = Self("42P01");
+    pub const UNDEFINED_PARAMETER: Self = Self("42P02");
+    pub const DUPLICATE_CURSOR: Self = Self("42P03");
+    pub const DUPLICATE_PREPARED_STATEMENT: Self = Self("42P05");
+    pub const DUPLICATE_SCHEMA: Self = Self("42P06");
+    pub const DUPLICATE_TABLE: Self = Self("42P07");
+    pub const INVALID_TABLE_DEFINITION: Self = Self("42P16");
+    pub const INVALID_OBJECT_DEFINITION: Self = Self("42P17");
+    pub const DISK_FULL: Self = Self("53100");
+    pub const OUT_OF_MEMORY: Self = Self("53200");
+    pub const PROGRAM_LIMIT_EXCEEDED: Self = Self("54000");
+    pub const STATEMENT_TOO_COMPLEX: Self = Self("54001");
+    pub const CANT_CHANGE_RUNTIME_PARAM: Self = Self("55P02");
+    pub const QUERY_CANCELED: Self = Self("57014");
+    pub const IO_ERROR: Self = Self("58030");
+    pub const INTERNAL_ERROR: Self = Self("XX000");
+    pub const DATA_CORRUPTED: Self = Self("XX001");
+
+    pub fn code(self) -> &'static str {
+        self.0
+    }
+
+    /// An error with this code.
+    pub fn error(self, message: impl Into<String>) -> Error {
+        Error { state: self, message: message.into(), hint: None }
+    }
+}
+
+/// Also the body of a notice.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub state: SqlState,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+impl Error {
+    /// Refuses a feature by name.
+    pub fn unsupported(feature: impl fmt::Display) -> Self {
+        SqlState::FEATURE_NOT_SUPPORTED.error(format!("{feature} is not supported"))
+    }
+
+    pub fn with_hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// Names the column, argument or line that the error is about.
+    pub fn about(self, subject: impl fmt::Display) -> Self {
+        Self { message: format!("{subject}: {}", self.message), ..self }
+    }
+}
+
+/// Carries an error through DataFusion unchanged.
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        Self::External(Box::new(error))
+    }
+}

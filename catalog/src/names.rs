@@ -1,0 +1,214 @@
+//! What belongs to no one table: the names of schemas, tables and views, and the roles. Plain values and rules.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Column, Error, Result};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RelationName {
+    pub schema: String,
+    pub name: String,
+}
+
+impl fmt::Display for RelationName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.schema, self.name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RelationKind {
+    Table,
+    View,
+}
+
+impl fmt::Display for RelationKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Table { "table" } else { "view" })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Relation {
+    Table(TableEntry),
+    View(View),
+}
+
+impl Relation {
+    pub fn kind(&self) -> RelationKind {
+        if matches!(self, Self::Table(_)) { RelationKind::Table } else { RelationKind::View }
+    }
+}
+
+/// Only says where the table is: all else about it is in its folder.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct TableEntry {
+    /// Tells the table from a later one with the same name and folder.
+    pub id: String,
+    pub folder: Folder,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Folder {
+    /// From the warehouse, which may be moved. Dropping the table deletes it.
+    Managed(String),
+    /// Named by `LOCATION`. Dropping the table keeps it.
+    External(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct View {
+    /// The query as it was typed.
+    pub sql: String,
+    pub columns: Vec<Column>,
+    /// What the query's names meant when the view was made; later changes of `search_path` do not move them.
+    pub dependencies: BTreeSet<RelationName>,
+    /// The schemas in which it looked for them.
+    pub search_path: Vec<String>,
+}
+
+/// What SCRAM-SHA-256 needs to check a password.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Credential {
+    pub salt: Vec<u8>,
+    pub salted_password: Vec<u8>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Role {
+    pub is_superuser: bool,
+    pub credential: Option<Credential>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Names {
+    /// Rises with every change.
+    pub version: u64,
+    schemas: BTreeMap<String, BTreeMap<String, Relation>>,
+    pub roles: BTreeMap<String, Role>,
+}
+
+impl Names {
+    /// Those of a new warehouse.
+    pub(crate) fn initial() -> Self {
+        Self {
+            version: 0,
+            schemas: BTreeMap::from([("public".into(), BTreeMap::new())]),
+            roles: BTreeMap::from([("postgres".into(), Role { is_superuser: true, credential: None })]),
+        }
+    }
+
+    pub fn has_schema(&self, schema: &str) -> bool {
+        self.schemas.contains_key(schema)
+    }
+
+    pub fn relation(&self, name: &RelationName) -> Option<&Relation> {
+        self.schemas.get(&name.schema)?.get(&name.name)
+    }
+
+    pub fn relations(&self) -> impl Iterator<Item = (RelationName, &Relation)> {
+        self.schemas.iter().flat_map(|(schema, relations)| {
+            relations.iter().map(|(name, found)| (RelationName { schema: schema.clone(), name: name.clone() }, found))
+        })
+    }
+
+    pub fn create_schema(&mut self, schema: &str) -> Result<()> {
+        if self.has_schema(schema) {
+            return Err(Error::SchemaExists(schema.into()));
+        }
+        self.schemas.insert(schema.into(), BTreeMap::new());
+        Ok(())
+    }
+
+    pub fn check_free(&self, name: &RelationName) -> Result<()> {
+        match self.relation(name) {
+            Some(_) => Err(Error::RelationExists(name.name.clone())),
+            None if self.has_schema(&name.schema) => Ok(()),
+            None => Err(Error::NoSchema(name.schema.clone())),
+        }
+    }
+
+    pub(crate) fn add(&mut self, name: &RelationName, relation: Relation) -> Result<()> {
+        self.check_free(name)?;
+        self.schemas.entry(name.schema.clone()).or_default().insert(name.name.clone(), relation);
+        Ok(())
+    }
+
+    pub fn create_view(&mut self, name: &RelationName, view: View, or_replace: bool) -> Result<()> {
+        if let Some(missing) = view.dependencies.iter().find(|needed| self.relation(needed).is_none()) {
+            return Err(Error::NoRelation(missing.to_string()));
+        }
+        if let Some(old) = self.relation(name).filter(|_| or_replace) {
+            let Relation::View(old) = old else { return Err(Error::WrongKind(name.name.clone(), RelationKind::View)) };
+            if !view.columns.starts_with(&old.columns) {
+                return Err(Error::InvalidDefinition("cannot drop, rename or retype the columns of a view".into()));
+            }
+            if !self.with_dependents(BTreeSet::from([name.clone()])).is_disjoint(&view.dependencies) {
+                return Err(Error::InvalidDefinition(format!("view \"{}\" would depend on itself", name.name)));
+            }
+            self.remove(name);
+        }
+        self.add(name, Relation::View(view))
+    }
+
+    /// The relations and all the views that stand on them.
+    fn with_dependents(&self, mut found: BTreeSet<RelationName>) -> BTreeSet<RelationName> {
+        loop {
+            let stands_on_found = |relation: &Relation| matches!(relation, Relation::View(view) if !view.dependencies.is_disjoint(&found));
+            let more: Vec<_> = self
+                .relations()
+                .filter(|(name, relation)| stands_on_found(relation) && !found.contains(name))
+                .collect();
+            if more.is_empty() {
+                return found;
+            }
+            found.extend(more.into_iter().map(|(name, _)| name));
+        }
+    }
+
+    fn remove(&mut self, name: &RelationName) -> Option<Relation> {
+        self.schemas.get_mut(&name.schema)?.remove(&name.name)
+    }
+
+    pub fn drop_relations(&mut self, names: &[RelationName], kind: RelationKind, cascade: bool) -> Result<()> {
+        for name in names {
+            if self.relation(name).ok_or_else(|| Error::NoRelation(name.name.clone()))?.kind() != kind {
+                return Err(Error::WrongKind(name.name.clone(), kind));
+            }
+            let mut dependents = self.with_dependents(BTreeSet::from([name.clone()])).into_iter();
+            if let Some(dependent) = dependents.find(|other| !cascade && !names.contains(other)) {
+                return Err(Error::HasDependents { dropped: format!("{kind} {}", name.name), dependent });
+            }
+        }
+        self.remove_with_dependents(names.iter().cloned().collect());
+        Ok(())
+    }
+
+    pub fn drop_schema(&mut self, schema: &str, cascade: bool) -> Result<()> {
+        let members: BTreeSet<_> =
+            self.relations().map(|(name, _)| name).filter(|name| name.schema == schema).collect();
+        if let Some(dependent) = members.first().filter(|_| !cascade) {
+            return Err(Error::HasDependents { dropped: format!("schema {schema}"), dependent: dependent.clone() });
+        }
+        self.remove_with_dependents(members);
+        self.schemas.remove(schema).map(drop).ok_or_else(|| Error::NoSchema(schema.into()))
+    }
+
+    fn remove_with_dependents(&mut self, names: BTreeSet<RelationName>) {
+        for name in self.with_dependents(names) {
+            self.remove(&name);
+        }
+    }
+
+    pub(crate) fn tables(&self) -> impl Iterator<Item = &TableEntry> {
+        self.schemas.values().flat_map(BTreeMap::values).filter_map(|relation| match relation {
+            Relation::Table(entry) => Some(entry),
+            Relation::View(_) => None,
+        })
+    }
+}

@@ -1,0 +1,181 @@
+//! Makes a table's folder first and names it last, so that a table is never seen half made.
+
+use std::fmt::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use lakewire_table::{Table, TableSpec, TableType};
+
+use crate::names::Folder;
+use crate::table::Definition;
+use crate::{Catalog, CatalogTable, Column, Error, Relation, RelationName, Result, TableEntry};
+
+/// What `CREATE TABLE` asks for. Columns go by their SQL names.
+#[derive(Clone, Debug)]
+pub struct TableRequest {
+    pub columns: Vec<Column>,
+    pub table_type: TableType,
+    pub record_key: Vec<String>,
+    pub partitioned_by: Vec<String>,
+    pub ordering: Vec<String>,
+    pub event_time_ordering: bool,
+    pub location: Option<String>,
+}
+
+/// A table that can be written to but has no name yet. Dropping it removes what it made.
+pub struct NewTable<'a> {
+    catalog: &'a Catalog,
+    name: RelationName,
+    entry: TableEntry,
+    /// False for an empty folder that the user had made.
+    owns_folder: bool,
+    may_be_named: bool,
+}
+
+impl Catalog {
+    pub fn new_table(&self, name: &RelationName, request: &TableRequest) -> Result<NewTable<'_>> {
+        let names = self.names()?;
+        names.check_free(name)?;
+        let definition = Definition::new(&request.columns)?;
+        let stored = |role: &str, columns: &[String]| -> Result<Vec<String>> {
+            let missing = |column| Error::InvalidDefinition(format!("{role} column \"{column}\" does not exist"));
+            columns.iter().map(|column| definition.stored_name(column).ok_or_else(|| missing(column))).collect()
+        };
+        let spec = TableSpec {
+            name: name.name.clone(),
+            table_type: request.table_type,
+            columns: definition.stored_columns(),
+            record_key_fields: stored("record key", &request.record_key)?,
+            partition_fields: stored("partition", &request.partitioned_by)?,
+            ordering_fields: stored("ordering", &request.ordering)?,
+            event_time_ordering: request.event_time_ordering,
+        };
+        let (folder, owns_folder) = match &request.location {
+            Some(location) => self.claim_location(location)?,
+            None => (self.claim_managed_folder(name)?, true),
+        };
+        let path = self.path_of(&folder);
+        let entry = TableEntry { id: (self.storage.new_id)().to_string(), folder };
+        let table = NewTable { catalog: self, name: name.clone(), entry, owns_folder, may_be_named: false };
+        definition.write_first(&self.storage, &path)?;
+        Table::create(&self.storage, &path, &spec)?;
+        Ok(table)
+    }
+
+    /// Gives a name to a Hudi table that exists.
+    pub fn attach_table(&self, name: &RelationName, location: &str) -> Result<()> {
+        let folder = self.existing_table_folder(location)?;
+        self.check_outside_tables(&folder)?;
+        CatalogTable::open(&self.storage, &folder).current()?;
+        let entry = TableEntry { id: (self.storage.new_id)().to_string(), folder: Folder::External(folder) };
+        self.change(|names| names.add(name, Relation::Table(entry)))
+    }
+
+    pub(crate) fn existing_table_folder(&self, location: &str) -> Result<String> {
+        let folder = self.resolve_location(location)?;
+        match Table::exists(&self.storage, &folder)? {
+            true => Ok(folder),
+            false => Err(Error::InvalidDefinition(format!("there is no Hudi table at \"{folder}\""))),
+        }
+    }
+
+    fn resolve_location(&self, location: &str) -> Result<String> {
+        let path = location.strip_prefix("file://").or(location.strip_prefix("file:")).unwrap_or(location);
+        match path.split_once("://") {
+            Some((scheme, _)) => Err(lakewire_table::Error::Unsupported(format!("a location on {scheme}://")).into()),
+            None if path.starts_with('/') => Ok(self.storage.store.canonical(path)?),
+            None => Err(Error::InvalidDefinition(format!("location \"{location}\" is not an absolute path"))),
+        }
+    }
+
+    /// Dropping a table deletes all below its folder, and Hudi's readers take all below it for its partitions.
+    fn check_outside_tables(&self, folder: &str) -> Result<()> {
+        let names = self.names()?;
+        let mut taken = names.tables().map(|entry| self.path_of(&entry.folder)).chain([self.private_folder()]);
+        match taken.find(|other| Path::new(folder).starts_with(other) || Path::new(other).starts_with(folder)) {
+            Some(other) => {
+                Err(Error::InvalidDefinition(format!("location \"{folder}\" overlaps \"{other}\", which is in use")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn claim_location(&self, location: &str) -> Result<(Folder, bool)> {
+        let (folder, store) = (self.resolve_location(location)?, &self.storage.store);
+        self.check_outside_tables(&folder)?;
+        let fault = match Table::exists(&self.storage, &folder)? {
+            true => "already holds a Hudi table; to attach it, give no columns or properties",
+            false if !store.list(&folder)?.is_empty() => "is not empty",
+            false => {
+                let owns_folder = store.create_folder(&folder)?;
+                // Of two who find the folder empty, only one makes this.
+                if store.create_folder(&format!("{folder}/.hoodie"))? {
+                    return Ok((Folder::External(folder), owns_folder));
+                }
+                "is not empty"
+            }
+        };
+        Err(Error::InvalidDefinition(format!("location \"{folder}\" {fault}")))
+    }
+
+    fn claim_managed_folder(&self, name: &RelationName) -> Result<Folder> {
+        let schema = (1..).map(|attempt| numbered(&folder_name(&name.schema), attempt));
+        for schema in schema {
+            // A LOCATION may have put a table where the schema's folder would be.
+            if Table::exists(&self.storage, &format!("{}/{schema}", self.warehouse))? {
+                continue;
+            }
+            for attempt in 1.. {
+                let folder = Folder::Managed(format!("{schema}/{}", numbered(&folder_name(&name.name), attempt)));
+                if self.storage.store.create_folder(&self.path_of(&folder))? {
+                    return Ok(folder);
+                }
+            }
+        }
+        unreachable!("the numbers do not run out")
+    }
+}
+
+fn numbered(name: &str, attempt: u64) -> String {
+    if attempt == 1 { name.into() } else { format!("{name}-{attempt}") }
+}
+
+/// Any SQL name as one harmless part of a path, which needs no escaping in a URL either.
+fn folder_name(name: &str) -> String {
+    name.bytes().fold(String::new(), |mut folder, byte| {
+        match byte {
+            b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' => folder.push(byte.into()),
+            other => write!(folder, "~{other:02X}").expect("a string takes any text"),
+        }
+        folder
+    })
+}
+
+impl NewTable<'_> {
+    pub fn table(&self) -> Arc<CatalogTable> {
+        self.catalog.table(&self.entry)
+    }
+
+    pub fn publish(mut self) -> Result<()> {
+        let named = self.catalog.change(|names| names.add(&self.name, Relation::Table(self.entry.clone())));
+        self.may_be_named = matches!(named, Ok(()) | Err(Error::Table(lakewire_table::Error::CommitUnknown(_))));
+        named
+    }
+}
+
+impl Drop for NewTable<'_> {
+    fn drop(&mut self) {
+        if self.may_be_named {
+            return;
+        }
+        let (folder, store) = (self.catalog.path_of(&self.entry.folder), &self.catalog.storage.store);
+        // A failure cannot be reported from here, and leaves only a folder that no name leads to.
+        if self.owns_folder {
+            let _ = store.delete(&folder);
+        } else {
+            for entry in store.list(&folder).unwrap_or_default() {
+                let _ = store.delete(&format!("{folder}/{}", entry.name));
+            }
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Writes one base file, a row group at a time.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::iter::repeat_n;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, StringBuilder};
+use arrow::datatypes::{DataType, Field, Float32Type, Float64Type, Schema, SchemaRef};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::{Compression, LogicalType, Repetition, TimeUnit, Type as Physical};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::schema::types::{SchemaDescriptor, Type};
+
+use super::checksums::ChecksumSink;
+use super::statistics::NAN_COLUMNS_KEY;
+use super::vectors::to_bytes;
+use crate::timeline::InstantTime;
+use crate::{Error, HudiColumn, HudiType, META_COLUMNS, Result, Store, avro};
+
+/// How the base files of one table schema are written.
+pub(crate) struct FileFormat {
+    arrow: SchemaRef,
+    options: ArrowWriterOptions,
+}
+
+impl FileFormat {
+    pub fn new(table_name: &str, own_columns: &[HudiColumn]) -> Result<Self> {
+        let columns = [&META_COLUMNS.map(HudiColumn::meta), own_columns].concat();
+        let mut properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_max_row_group_row_count(None);
+        for unique in ["_hoodie_commit_seqno", "_hoodie_record_key"] {
+            properties = properties.set_column_dictionary_enabled(unique.into(), false);
+        }
+        let (mut arrow, mut parquet, mut vectors) = (Vec::new(), Vec::new(), Vec::new());
+        for column in &columns {
+            let mut data_type = column.data_type.arrow();
+            if let HudiType::Vector(vector) = &column.data_type {
+                // Plain and uncompressed, so that one row can be read by its offset.
+                properties = properties
+                    .set_column_compression(column.name.as_str().into(), Compression::UNCOMPRESSED)
+                    .set_column_dictionary_enabled(column.name.as_str().into(), false)
+                    .set_column_statistics_enabled(column.name.as_str().into(), EnabledStatistics::None);
+                data_type = DataType::FixedSizeBinary(vector.size() as i32);
+                vectors.push(format!("{}:{vector}", column.name));
+            }
+            let repetition = if column.nullable { Repetition::OPTIONAL } else { Repetition::REQUIRED };
+            parquet.push(Arc::new(parquet_type(&column.name, &column.data_type, repetition).map_err(other)?));
+            arrow.push(Field::new(&column.name, data_type, column.nullable));
+        }
+        let avro_schema = avro::write_schema(&avro::valid_name(table_name), &columns);
+        let mut metadata = vec![KeyValue::new("parquet.avro.schema".into(), avro_schema)];
+        if !vectors.is_empty() {
+            metadata.push(KeyValue::new("hoodie.vector.columns".into(), vectors.join(",")));
+        }
+        let root = Type::group_type_builder("schema").with_fields(parquet).build().map_err(other)?;
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties.set_key_value_metadata(Some(metadata)).build())
+            .with_parquet_schema(SchemaDescriptor::new(Arc::new(root)))
+            .with_skip_arrow_metadata(true);
+        Ok(Self { arrow: Arc::new(Schema::new(arrow)), options })
+    }
+}
+
+fn other(error: ParquetError) -> Error {
+    Error::Other(error.into())
+}
+
+/// Arrow's own choice would store small decimals as integers, which Hudi's Avro schema does not allow.
+fn parquet_type(name: &str, data_type: &HudiType, repetition: Repetition) -> Result<Type, ParquetError> {
+    let primitive = |physical| Type::primitive_type_builder(name, physical).with_repetition(repetition);
+    let timestamp =
+        |utc| primitive(Physical::INT64).with_logical_type(Some(LogicalType::timestamp(utc, TimeUnit::MICROS)));
+    let fixed = |size: usize| primitive(Physical::FIXED_LEN_BYTE_ARRAY).with_length(size as i32);
+    match data_type {
+        HudiType::Boolean => primitive(Physical::BOOLEAN).build(),
+        HudiType::Int => primitive(Physical::INT32).build(),
+        HudiType::Long => primitive(Physical::INT64).build(),
+        HudiType::Float => primitive(Physical::FLOAT).build(),
+        HudiType::Double => primitive(Physical::DOUBLE).build(),
+        HudiType::String => primitive(Physical::BYTE_ARRAY).with_logical_type(Some(LogicalType::String)).build(),
+        HudiType::Bytes => primitive(Physical::BYTE_ARRAY).build(),
+        HudiType::Date => primitive(Physical::INT32).with_logical_type(Some(LogicalType::Date)).build(),
+        HudiType::Timestamp => timestamp(true).build(),
+        HudiType::LocalTimestamp => timestamp(false).build(),
+        HudiType::Vector(vector) => fixed(vector.size()).build(),
+        &HudiType::Decimal { precision, scale } => fixed(avro::decimal_size(precision))
+            .with_logical_type(Some(LogicalType::decimal(scale.into(), precision.into())))
+            .with_precision(precision.into())
+            .with_scale(scale.into())
+            .build(),
+        HudiType::Array(element) => {
+            let element = Arc::new(parquet_type("element", element, Repetition::OPTIONAL)?);
+            let list =
+                Type::group_type_builder("list").with_repetition(Repetition::REPEATED).with_fields(vec![element]);
+            Type::group_type_builder(name)
+                .with_repetition(repetition)
+                .with_logical_type(Some(LogicalType::List))
+                .with_fields(vec![Arc::new(list.build()?)])
+                .build()
+        }
+    }
+}
+
+pub(crate) struct FileWriter {
+    parquet: ArrowWriter<ChecksumSink>,
+    schema: SchemaRef,
+    instant: String,
+    /// Tells this file from the commit's others in sequence numbers and generated keys.
+    task: usize,
+    partition: String,
+    name: String,
+    rows: u64,
+    nan_columns: BTreeSet<String>,
+}
+
+impl FileWriter {
+    pub fn create(
+        store: &dyn Store,
+        format: &FileFormat,
+        path: &str,
+        partition: &str,
+        instant: InstantTime,
+        task: usize,
+    ) -> Result<Self> {
+        let sink = ChecksumSink::new(store.upload(path)?);
+        Ok(Self {
+            parquet: ArrowWriter::try_new_with_options(sink, format.arrow.clone(), format.options.clone())
+                .map_err(other)?,
+            schema: format.arrow.clone(),
+            instant: instant.to_string(),
+            task,
+            partition: partition.into(),
+            name: path.rsplit('/').next().unwrap_or(path).into(),
+            rows: 0,
+            nan_columns: BTreeSet::new(),
+        })
+    }
+
+    pub fn size(&self) -> usize {
+        self.parquet.bytes_written()
+    }
+
+    /// Adds the table's own columns to the open row group. Without `keys`, they are generated.
+    pub fn write(&mut self, keys: Option<ArrayRef>, columns: &[ArrayRef]) -> Result<()> {
+        let count = columns[0].len();
+        let prefix = format!("{}_{}_", self.instant, self.task);
+        let mut numbers = StringBuilder::with_capacity(count, count * (prefix.len() + 7));
+        for row in self.rows..self.rows + count as u64 {
+            write!(numbers, "{prefix}{row}").expect("a builder takes any text");
+            numbers.append_value("");
+        }
+        let numbers: ArrayRef = Arc::new(numbers.finish());
+        let constant = |text: &str| Arc::new(StringArray::from_iter_values(repeat_n(text, count))) as ArrayRef;
+        let keys = keys.unwrap_or_else(|| numbers.clone());
+        let mut all = vec![constant(&self.instant), numbers, keys, constant(&self.partition), constant(&self.name)];
+        for (column, field) in columns.iter().zip(&self.schema.fields()[META_COLUMNS.len()..]) {
+            if has_nan(column) {
+                self.nan_columns.insert(field.name().clone());
+            }
+            all.push(column.as_fixed_size_list_opt().map_or_else(|| column.clone(), to_bytes));
+        }
+        self.rows += count as u64;
+        let written = self.parquet.write(&RecordBatch::try_new(self.schema.clone(), all)?);
+        self.explain(written)
+    }
+
+    pub fn end_row_group(&mut self) -> Result<()> {
+        let flushed = self.parquet.flush();
+        self.explain(flushed)?;
+        self.parquet.inner_mut().rest()
+    }
+
+    /// Makes the file durable. Returns its rows and bytes.
+    pub fn finish(mut self) -> Result<(u64, u64)> {
+        let nan_columns = Vec::from_iter(self.nan_columns.iter().map(String::as_str)).join(",");
+        self.parquet.append_key_value_metadata(KeyValue::new(NAN_COLUMNS_KEY.into(), nan_columns));
+        self.end_row_group()?;
+        self.parquet.inner_mut().hold();
+        let finished = self.parquet.finish();
+        self.explain(finished)?;
+        Ok((self.rows, self.parquet.inner_mut().finish()?))
+    }
+
+    fn explain<T>(&mut self, result: Result<T, ParquetError>) -> Result<T> {
+        result.map_err(|error| self.parquet.inner_mut().failure.take().unwrap_or_else(|| other(error)))
+    }
+}
+
+fn has_nan(column: &ArrayRef) -> bool {
+    match column.data_type() {
+        DataType::Float32 => column.as_primitive::<Float32Type>().iter().flatten().any(f32::is_nan),
+        DataType::Float64 => column.as_primitive::<Float64Type>().iter().flatten().any(f64::is_nan),
+        _ => false,
+    }
+}

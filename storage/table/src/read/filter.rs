@@ -1,0 +1,138 @@
+//! A filter: conditions that a row must all pass, each with what it tells the pruner.
+
+use std::ops::RangeInclusive;
+
+use arrow::array::{Array, ArrayRef, BooleanArray};
+use arrow::buffer::{BooleanBuffer, Buffer};
+
+use super::{Comparison, Positions, Predicate, Value};
+use crate::file::Bounds;
+use crate::{HudiColumn, HudiType, Result};
+
+/// A condition that only the caller can evaluate.
+pub struct RowTest {
+    /// Places in the scan's list of columns.
+    pub columns: Vec<usize>,
+    /// Gets those columns and their number of rows, and gives a verdict for each. NULL fails.
+    pub test: Box<dyn Fn(Vec<ArrayRef>, usize) -> Result<BooleanArray> + Send + Sync>,
+}
+
+#[derive(Default)]
+pub struct Filter {
+    predicates: Vec<Predicate>,
+    /// Comparisons of integer columns, joined so that each column is passed over once.
+    ranges: Vec<(usize, RangeInclusive<i128>)>,
+    tests: Vec<RowTest>,
+}
+
+impl Filter {
+    /// Adds a condition. `predicate` must be that very condition, with `Unknown` for parts that it cannot express.
+    /// `test` is asked for only if the predicate does not do.
+    pub fn add<E>(
+        &mut self,
+        columns: &[HudiColumn],
+        predicate: Predicate,
+        test: impl FnOnce() -> Result<RowTest, E>,
+    ) -> Result<(), E> {
+        match integer_range(columns, &predicate) {
+            Some((column, new)) => match self.ranges.iter_mut().find(|(known, _)| *known == column) {
+                Some((_, range)) => *range = *range.start().max(new.start())..=*range.end().min(new.end()),
+                None => self.ranges.push((column, new)),
+            },
+            None => self.tests.push(test()?),
+        }
+        self.predicates.push(predicate);
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.predicates.is_empty()
+    }
+
+    pub(super) fn may_pass<'a>(&self, bounds: impl Fn(usize) -> Option<&'a Bounds>) -> bool {
+        self.predicates.iter().all(|predicate| predicate.may_pass(&bounds))
+    }
+
+    /// A test sees only the rows that passed those before it, so `x <> 0 AND 1 / x > 0` raises no error.
+    pub(super) fn select<'a>(
+        &self,
+        rows: usize,
+        bounds: impl Fn(usize) -> Option<&'a Bounds>,
+        read: impl Fn(usize) -> Result<ArrayRef>,
+    ) -> Result<Positions> {
+        let mut passed: Option<BooleanBuffer> = None;
+        for (column, range) in &self.ranges {
+            if !bounds(*column).is_some_and(|bounds| covers(range, bounds)) {
+                let inside = within(&read(*column)?, range);
+                passed = Some(passed.map_or_else(|| inside.clone(), |passed| &passed & &inside));
+            }
+        }
+        let mut positions = Positions::All(rows);
+        if let Some(passed) = passed {
+            positions = positions.keep(&BooleanArray::new(passed, None));
+        }
+        for RowTest { columns, test } in &self.tests {
+            if !positions.is_empty() {
+                let values = columns.iter().map(|column| positions.take(read(*column)?)).collect::<Result<_>>()?;
+                let verdicts = test(values, positions.len())?;
+                positions = positions.keep(&verdicts);
+            }
+        }
+        Ok(positions)
+    }
+}
+
+fn integer_range(columns: &[HudiColumn], predicate: &Predicate) -> Option<(usize, RangeInclusive<i128>)> {
+    use HudiType::{Date, Int, LocalTimestamp, Long, Timestamp};
+    let &Predicate::Compare { column, comparison, value: Value::Integer(value) } = predicate else { return None };
+    let (min, max) = match columns[column].data_type {
+        Int | Date => (i32::MIN.into(), i32::MAX.into()),
+        Long | Timestamp | LocalTimestamp => (i64::MIN.into(), i64::MAX.into()),
+        _ => return None,
+    };
+    let (low, high) = match comparison {
+        Comparison::Equal => (value, value),
+        Comparison::Less => (min, value - 1),
+        Comparison::LessOrEqual => (min, value),
+        Comparison::Greater => (value + 1, max),
+        Comparison::GreaterOrEqual => (value, max),
+        Comparison::NotEqual => return None,
+    };
+    Some((column, low.max(min)..=high.min(max)))
+}
+
+fn covers(range: &RangeInclusive<i128>, bounds: &Bounds) -> bool {
+    bounds.has_no_nulls
+        && matches!(&bounds.range, Some((Value::Integer(min), Value::Integer(max))) if range.contains(min) && range.contains(max))
+}
+
+/// Which values of a 32- or 64-bit column lie in a range that the column's type can hold.
+fn within(values: &dyn Array, range: &RangeInclusive<i128>) -> BooleanBuffer {
+    if range.is_empty() {
+        return BooleanBuffer::new_unset(values.len());
+    }
+    // Counted from the range's start, and wrapping, the values inside are the small ones: one comparison does.
+    let (data, start, span) = (values.to_data(), *range.start(), range.end() - range.start());
+    let inside = match values.data_type().primitive_width() {
+        Some(4) => {
+            pack(&data.buffer::<u32>(0)[..values.len()], |value| value.wrapping_sub(start as u32) <= span as u32)
+        }
+        _ => pack(&data.buffer::<u64>(0)[..values.len()], |value| value.wrapping_sub(start as u64) <= span as u64),
+    };
+    values.nulls().map_or_else(|| inside.clone(), |known| &inside & known.inner())
+}
+
+/// Tests into bytes, which the compiler vectorises, and then packs those into bits.
+fn pack<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> BooleanBuffer {
+    /// Multiplying by this gathers the low bits of eight bytes in the top byte.
+    const GATHER: u64 = 0x0102_0408_1020_4080;
+    let mut bits = Vec::<u8>::with_capacity(values.len().next_multiple_of(1024) / 8);
+    for chunk in values.chunks(1024) {
+        let mut bytes = [0u8; 1024];
+        bytes.iter_mut().zip(chunk).for_each(|(byte, value)| *byte = test(*value).into());
+        bits.extend(
+            bytes.as_chunks().0.iter().map(|eight| (u64::from_le_bytes(*eight).wrapping_mul(GATHER) >> 56) as u8),
+        );
+    }
+    BooleanBuffer::new(Buffer::from_vec(bits), 0, values.len())
+}

@@ -64,8 +64,9 @@ pub(crate) fn prescale(metric: Metric, norm: f64) -> Option<f64> {
 /// Sets `residual` to `vector * prescale - centre`.
 #[inline(always)]
 pub(crate) fn centre_on(centre: &[Chunk], vector: &[Chunk], prescale: f64, residual: &mut [Chunk]) {
-    for ((residual, vector), centre) in residual.iter_mut().zip(vector).zip(centre) {
-        *residual = Chunk(std::array::from_fn(|lane| vector.0[lane] * prescale - centre.0[lane]));
+    let (centre, vector): (&[f64], &[f64]) = (bytemuck::cast_slice(centre), bytemuck::cast_slice(vector));
+    for ((residual, value), centre) in bytemuck::cast_slice_mut::<_, f64>(residual).iter_mut().zip(vector).zip(centre) {
+        *residual = value * prescale - centre;
     }
 }
 

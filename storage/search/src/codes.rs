@@ -4,7 +4,7 @@
 
 use crate::bound::{Centre, RowTerms, centre_on, prescale, round};
 use crate::distance::{Metric, norm};
-use crate::simd::{InstructionSet, LINE, Line, prefetch};
+use crate::simd::{InstructionSet, LINE, Line, prefetch, prefetch_line};
 use crate::vectors::{CHUNK, Chunk, Rows, Vectors, zeroed};
 
 /// A row's codes lie within `±MAX_CODE`.
@@ -110,7 +110,7 @@ impl Codes {
     #[inline(always)]
     pub(crate) fn prefetch(&self, row: u32) {
         prefetch(self.row(row));
-        prefetch(std::slice::from_ref(self.terms(row)));
+        prefetch_line(self.terms(row));
     }
 }
 

@@ -17,6 +17,7 @@ mod bound;
 mod codes;
 mod collector;
 mod distance;
+mod products;
 mod search;
 mod shortlist;
 mod sieve;

@@ -1,28 +1,26 @@
-//! The hot loops: integer dot products of codes, each followed by the test of its bound.
+//! The hot loop: each pair of a query and a row gets an integer dot product, then the test of its bound.
 //!
-//! One query runs along each row, a register at a time, and waits on memory. A batch waits on arithmetic, so it is a
-//! matrix product with the *queries* interleaved:
-//!
-//! ```text
-//!   a register of queries    q0[0..4]  q1[0..4]  ...  q15[0..4]
-//!   a row's word, repeated    x[0..4]   x[0..4]  ...    x[0..4]
-//! ```
-//!
-//! Each lane then ends up with a whole dot product, and the bound is tested for all lanes at once.
+//! A few queries wait on memory, and are run one by one with prefetching. A batch waits on arithmetic, and is run in
+//! tiles of rows by queries that fill the registers, with the bound tested for a register of queries at once.
 
 use std::ops::Range;
 
-use crate::bound::{Interval, QueryBound, QueryTerms, lower, prescale};
+use crate::bound::{Interval, QueryBound, QueryTerms, RowTerms, lower, prescale};
 use crate::codes::Codes;
+use crate::products::{dot_rows, dot_tile};
 use crate::search::Search;
-use crate::simd::{Kernel, LINE, Line, Plain, Simd, WORD, load, store};
+use crate::simd::{Kernel, LINE, Line, Plain, Simd, WORD, load, prefetch_line, store};
 use crate::vectors::{Chunk, Rows, zeroed};
 
 /// The codes of this many bytes of queries and of rows are worked on together, and share the second-level cache.
 const QUERY_BYTES: usize = 384 << 10;
 const ROW_BYTES: usize = 192 << 10;
 /// How far loading runs ahead of a single query: enough to cover the latency of memory.
-const PREFETCH_BYTES: usize = 4 << 10;
+const PREFETCH_BYTES: usize = 8 << 10;
+/// A single query reads this many distant stretches of the rows side by side, which draws more from memory than one.
+const STREAMS: usize = 4;
+/// A tile costs the same however few of its lanes are used, so fewer queries than this run faster one by one.
+const MIN_BATCH: usize = 4;
 /// The most queries in a tile. Their verdicts fill one `u64`.
 const TILE_QUERIES: usize = 64;
 /// The limit of a lane that has no query, or one that was given up. Nothing compares as at most NaN.
@@ -88,8 +86,7 @@ impl Kernel for Pass<'_> {
         let row_run = if query_count == 1 { row_count.max(1) } else { (ROW_BYTES / bytes).next_multiple_of(12) };
         for first_query in (0..query_count).step_by(query_run) {
             let slots = query_run.min(query_count - first_query);
-            // A batch costs the same however few of a register's lanes it fills.
-            let batch = slots > (S::LANES / 4).max(1);
+            let batch = slots >= MIN_BATCH;
             self.prefetch_first_rows();
             self.round_queries::<S>(first_query, slots, batch);
             for first_row in (0..row_count).step_by(row_run) {
@@ -108,17 +105,20 @@ impl Kernel for Pass<'_> {
     }
 }
 
-impl Pass<'_> {
+impl<'a> Pass<'a> {
     #[inline(always)]
     fn rows_ahead(&self) -> usize {
-        (PREFETCH_BYTES / LINE).div_ceil(self.sieve.rounded.len())
+        (PREFETCH_BYTES / STREAMS / LINE).div_ceil(self.sieve.rounded.len())
     }
 
     /// A sparse filter leaves few rows in a block, so the wait for the first of them counts.
     #[inline(always)]
     fn prefetch_first_rows(&self) {
-        for index in 0..self.rows_ahead().min(self.rows.count(self.codes.len())) {
-            self.codes.prefetch(self.rows.get(index));
+        let count = self.rows.count(self.codes.len());
+        for first in (0..count).step_by(count.div_ceil(STREAMS).max(1)) {
+            for index in first..count.min(first + self.rows_ahead()) {
+                self.codes.prefetch(self.rows.get(index));
+            }
         }
     }
 
@@ -175,24 +175,43 @@ impl Pass<'_> {
         }
     }
 
+    /// The rows at positions `first`, `first + step` and so on. Past `end` the last one is repeated.
+    #[inline(always)]
+    fn rows_from<const HEIGHT: usize>(
+        &self,
+        first: usize,
+        step: usize,
+        end: usize,
+    ) -> ([u32; HEIGHT], [&'a [u8]; HEIGHT]) {
+        let (mut rows, mut codes) = ([0; HEIGHT], [&[][..]; HEIGHT]);
+        for y in 0..HEIGHT {
+            rows[y] = self.rows.get((first + y * step).min(end - 1));
+            codes[y] = self.codes.row(rows[y]);
+        }
+        (rows, codes)
+    }
+
     #[inline(always)]
     fn scan_single<S: Simd>(&mut self, simd: S, slot: usize, indexes: Range<usize>) {
-        let (codes, rows, ahead, lines) = (self.codes, self.rows, self.rows_ahead(), self.sieve.rounded.len());
+        let (ahead, lines) = (self.rows_ahead(), self.sieve.rounded.len());
         let (terms, start) = (self.sieve.bounds[slot].terms, self.sieve.starts[slot]);
-        let (mut index, end) = (indexes.start, indexes.end);
-        while index < end && !self.sieve.limits[slot].is_nan() {
-            let query = bytemuck::cast_slice(&self.sieve.codes[slot * lines..][..lines]);
+        let step = indexes.len().div_ceil(STREAMS);
+        for first in indexes.start..indexes.start + step {
             let limit = self.sieve.limits[slot];
-            while index < end {
-                if index + ahead < end {
-                    codes.prefetch(rows.get(index + ahead));
-                }
-                let row = rows.get(index);
-                index += 1;
-                let lower = lower(Plain, codes.terms(row), &terms, start + dot(simd, codes.row(row), query));
-                if lower <= limit {
-                    self.offer(slot, row, lower);
-                    break;
+            if limit.is_nan() {
+                return;
+            }
+            let (rows, codes) = self.rows_from::<STREAMS>(first, step, indexes.end);
+            let (later_rows, later_codes) = self.rows_from::<STREAMS>(first + ahead, step, indexes.end);
+            for row in later_rows {
+                prefetch_line(self.codes.terms(row));
+            }
+            let query = bytemuck::cast_slice(&self.sieve.codes[slot * lines..][..lines]);
+            let products = dot_rows(simd, codes, query, later_codes);
+            for y in 0..STREAMS {
+                let lower = lower(Plain, self.codes.terms(rows[y]), &terms, start + products[y]);
+                if lower <= limit && first + y * step < indexes.end {
+                    self.offer(slot, rows[y], lower);
                 }
             }
         }
@@ -224,6 +243,14 @@ impl Pass<'_> {
             return slots.len();
         }
         let (codes, lines, words) = (self.codes, self.sieve.rounded.len(), self.codes.dimension().div_ceil(WORD));
+        let zero = simd.splat_float(0.0);
+        let mut terms = [QueryTerms { scale: zero, norm: zero, error: zero }; WIDTH];
+        for (x, terms) in terms.iter_mut().enumerate() {
+            let (sieve, slot) = (&*self.sieve, first_slot + x * S::LANES);
+            terms.scale = load::<S>(&sieve.scales[slot..]);
+            terms.norm = load::<S>(&sieve.norms[slot..]);
+            terms.error = load::<S>(&sieve.errors[slot..]);
+        }
         let mut lowers = [[0.0; TILE_QUERIES]; HEIGHT];
         for first in indexes.clone().step_by(HEIGHT) {
             // Later tiles find these rows in the cache.
@@ -232,92 +259,34 @@ impl Pass<'_> {
                     codes.prefetch(self.rows.get(index));
                 }
             }
-            // A short last tile repeats its last row.
-            let (mut rows, mut row_codes) = ([0; HEIGHT], [&[][..]; HEIGHT]);
-            for y in 0..HEIGHT {
-                rows[y] = self.rows.get((first + y).min(indexes.end - 1));
-                row_codes[y] = codes.row(rows[y]);
+            let (rows, row_codes) = self.rows_from::<HEIGHT>(first, 1, indexes.end);
+            let mut row_terms = [&RowTerms::ABSENT; HEIGHT];
+            for y in 0..HEIGHT.min(indexes.end - first) {
+                row_terms[y] = codes.terms(rows[y]);
             }
             let sieve = &*self.sieve;
+            let limits = &sieve.limits[first_slot..][..WIDTH * S::LANES];
             let queries = bytemuck::cast_slice(&sieve.codes[slots.start * lines..slots.end * lines]);
             let products = dot_tile::<S, WIDTH, HEIGHT>(simd, row_codes, queries, &sieve.starts[slots.clone()], words);
 
-            let [scales, norms, errors, limits] =
-                [&sieve.scales, &sieve.norms, &sieve.errors, &sieve.limits].map(|floats| &floats[slots.clone()]);
             let mut passed = [0_u64; HEIGHT];
-            for (y, products) in products.into_iter().enumerate() {
-                let row = codes.terms(rows[y]);
-                for (x, products) in products.into_iter().enumerate() {
-                    let lane = x * S::LANES;
-                    let query = QueryTerms {
-                        scale: load::<S>(&scales[lane..]),
-                        norm: load::<S>(&norms[lane..]),
-                        error: load::<S>(&errors[lane..]),
-                    };
-                    let lower = lower(simd, row, &query, products);
+            for y in 0..HEIGHT {
+                for x in 0..WIDTH {
+                    let (lane, lower) = (x * S::LANES, lower(simd, row_terms[y], &terms[x], products[y][x]));
                     store::<S>(lower, &mut lowers[y][lane..]);
                     passed[y] |= simd.at_most(lower, load::<S>(&limits[lane..])) << lane;
                 }
             }
-            for (y, mut passed) in passed.into_iter().enumerate().take(indexes.end - first) {
-                while passed != 0 {
-                    let lane = passed.trailing_zeros() as usize;
-                    passed &= passed - 1;
-                    self.offer(first_slot + lane, rows[y], lowers[y][lane]);
+            if passed != [0; HEIGHT] {
+                for y in 0..HEIGHT {
+                    while passed[y] != 0 {
+                        let lane = passed[y].trailing_zeros() as usize;
+                        passed[y] &= passed[y] - 1;
+                        self.offer(first_slot + lane, rows[y], lowers[y][lane]);
+                    }
                 }
             }
         }
         slots.len()
     }
-}
-
-/// The dot product of a row's biased codes with a query's, which fill whole lines.
-#[inline(always)]
-pub(crate) fn dot<S: Simd>(simd: S, row: &[u8], query: &[u8]) -> i32 {
-    let mut sums = simd.splat(0);
-    for (row, query) in row.chunks_exact(S::LANES * WORD).zip(query.chunks_exact(S::LANES * WORD)) {
-        // SAFETY: both chunks are one register long, and any bytes make valid `Ints`.
-        let (row, query) = unsafe { (read::<S::Ints>(row.as_ptr()), read::<S::Ints>(query.as_ptr())) };
-        sums = simd.dot(sums, row, query);
-    }
-    simd.total(sums)
-}
-
-/// The dot products, over the first `words`, of `HEIGHT` rows with `WIDTH` equal groups of interleaved queries.
-#[inline(always)]
-pub(crate) fn dot_tile<S: Simd, const WIDTH: usize, const HEIGHT: usize>(
-    simd: S,
-    rows: [&[u8]; HEIGHT],
-    queries: &[u8],
-    starts: &[i32],
-    words: usize,
-) -> [[S::Ints; WIDTH]; HEIGHT] {
-    let (group, register) = (queries.len() / WIDTH, S::LANES * WORD);
-    assert!(group >= words * register && starts.len() >= WIDTH * S::LANES);
-    assert!(rows.iter().all(|row| row.len() >= words * WORD));
-    // SAFETY: `starts` holds `WIDTH` registers, as just checked.
-    let mut sums = [unsafe { read::<[S::Ints; WIDTH]>(starts.as_ptr().cast()) }; HEIGHT];
-    for word in 0..words {
-        let mut registers = [simd.splat(0); WIDTH];
-        for (x, queries_word) in registers.iter_mut().enumerate() {
-            // SAFETY: each of the `WIDTH` groups holds at least `words` registers.
-            *queries_word = unsafe { read(queries.as_ptr().add(x * group + word * register)) };
-        }
-        for y in 0..HEIGHT {
-            // SAFETY: each row holds at least `words` words.
-            let row_word = simd.splat(unsafe { read(rows[y].as_ptr().add(word * WORD)) });
-            for x in 0..WIDTH {
-                sums[y][x] = simd.dot(sums[y][x], row_word, registers[x]);
-            }
-        }
-    }
-    sums
-}
-
-/// # Safety
-/// `bytes` must point at enough readable bytes, which must make a valid `T`.
-#[inline(always)]
-unsafe fn read<T>(bytes: *const u8) -> T {
-    // SAFETY: the caller's promise.
-    unsafe { bytes.cast::<T>().read_unaligned() }
 }

@@ -69,21 +69,29 @@ pub(crate) fn store<S: Simd>(register: S::Floats, values: &mut [f32]) {
 /// Asks for `values` to be brought into the cache.
 #[inline(always)]
 pub(crate) fn prefetch<T>(values: &[T]) {
-    let start = values.as_ptr().cast::<i8>();
+    let start = values.as_ptr().cast::<u8>();
     let (mut line, end) = (start.wrapping_sub(start.addr() % LINE), start.wrapping_add(size_of_val(values)));
     while line < end {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: every x86-64 has SSE, and a prefetch never faults.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line);
-        }
-        #[cfg(target_arch = "aarch64")]
-        // SAFETY: a prefetch never faults and changes nothing.
-        unsafe {
-            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) line, options(nostack, readonly, preserves_flags));
-        }
+        prefetch_line(line);
         line = line.wrapping_add(LINE);
     }
+}
+
+/// Asks for the line that holds `address`, which need not be valid.
+#[inline(always)]
+pub(crate) fn prefetch_line<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has SSE, and a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults and changes nothing.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    let _ = address;
 }
 
 /// Work that is generic over the instruction set: a closure, were closures able to be generic.

@@ -8,7 +8,8 @@ use super::cases::{any_recipe, plain_distance};
 use super::seeded;
 use crate::bound::Interval;
 use crate::codes::CODE_BIAS;
-use crate::sieve::{Sieve, Sink, dot, dot_tile};
+use crate::products::{dot_rows, dot_tile};
+use crate::sieve::{Sieve, Sink};
 use crate::simd::{InstructionSet, Kernel, LINE, Simd, WORD};
 use crate::{Codes, MAX_DIMENSIONS};
 
@@ -50,15 +51,15 @@ impl Kernel for CheckProducts {
                 interleaved.extend(group.iter().flat_map(|query| &query[word..word + WORD]).map(|&code| code as u8));
             }
         }
-        let words = self.dimension.div_ceil(WORD);
-        let tile = dot_tile::<S, 2, 3>(simd, stored.each_ref().map(Vec::as_slice), &interleaved, &starts, words);
+        let (stored, words) = (stored.each_ref().map(Vec::as_slice), self.dimension.div_ceil(WORD));
+        let tile = dot_tile::<S, 2, 3>(simd, stored, &interleaved, &starts, words);
 
         for (y, row) in rows.iter().enumerate() {
             // SAFETY: `Ints` is laid out as `LANES` integers.
             let lanes = unsafe { std::slice::from_raw_parts(tile[y].as_ptr().cast::<i32>(), 2 * S::LANES) };
             for (x, query) in queries.iter().enumerate() {
                 let expected: i32 = row.iter().zip(query).map(|(&a, &b)| i32::from(a) * i32::from(b)).sum();
-                assert_eq!(starts[x] + dot(simd, &stored[y], bytemuck::cast_slice(query)), expected);
+                assert_eq!(starts[x] + dot_rows(simd, stored, bytemuck::cast_slice(query), stored)[y], expected);
                 assert_eq!(lanes[x], expected);
             }
         }

@@ -1,0 +1,92 @@
+//! `UNION`, `INTERSECT` and `EXCEPT`.
+
+use std::sync::Arc;
+
+use datafusion::common::NullEquality;
+use datafusion::logical_expr::{Distinct, Join, JoinConstraint, JoinType, LogicalPlan, Union};
+use datafusion::sql::sqlparser::ast::{SetExpr, SetOperator, SetQuantifier};
+
+use super::coerce::common_type;
+use super::compare::check_equality;
+use super::rows::{Rows, all_columns, number_rows};
+use super::scope::Scope;
+use crate::{Error, Result, SqlState};
+
+impl Scope<'_> {
+    /// Walks a chain of operations in a loop, as generated queries have thousands.
+    pub fn set_operations(&self, mut body: &SetExpr) -> Result<Rows> {
+        let mut steps = Vec::new();
+        while let SetExpr::SetOperation { left, op, set_quantifier, right } = body {
+            steps.push((*op, keeps_duplicates(set_quantifier)?, right));
+            body = left;
+        }
+        steps.reverse();
+        let mut result = self.body(body)?;
+        for run in steps.chunk_by(|a, b| a.0 == SetOperator::Union && (a.0, a.1) == (b.0, b.1)) {
+            let mut operands = vec![result];
+            for (.., operand) in run {
+                operands.push(self.body(operand)?);
+            }
+            result = self.combine(run[0].0, run[0].1, operands)?;
+        }
+        Ok(result)
+    }
+
+    /// Only a union has more than two operands.
+    pub fn combine(&self, operator: SetOperator, all: bool, operands: Vec<Rows>) -> Result<Rows> {
+        let construct = operator.to_string();
+        let names: Vec<_> = operands[0].outputs.iter().map(|output| output.name.clone()).collect();
+        operands.iter().try_for_each(|operand| check_width(&construct, names.len(), operand.outputs.len()))?;
+        let types = (0..names.len())
+            .map(|position| common_type(&construct, operands.iter().map(|operand| &operand.outputs[position].value)))
+            .collect::<Result<Vec<_>>>()?;
+        if !all || operator != SetOperator::Union {
+            types.iter().try_for_each(check_equality)?;
+        }
+        let plans = operands.into_iter().map(|operand| operand.project_as(self.binder, &types).map(Arc::new));
+        let plans = plans.collect::<Result<Vec<_>>>()?;
+        let plan = match operator {
+            SetOperator::Union => LogicalPlan::Union(Union::try_new(plans)?),
+            SetOperator::Intersect => self.match_rows(plans, JoinType::LeftSemi, all)?,
+            SetOperator::Except | SetOperator::Minus => self.match_rows(plans, JoinType::LeftAnti, all)?,
+        };
+        let plan = if all { plan } else { LogicalPlan::Distinct(Distinct::All(Arc::new(plan))) };
+        Ok(Rows::of(plan, names.into_iter().zip(types)))
+    }
+
+    /// With `ALL`, the nth copy of a row matches only the nth copy on the other side.
+    fn match_rows(&self, sides: Vec<Arc<LogicalPlan>>, kind: JoinType, all: bool) -> Result<LogicalPlan> {
+        let side = |plan: &LogicalPlan| match all {
+            true => number_rows(self.binder, plan.clone(), all_columns(plan), Vec::new()).map(|(plan, _)| plan),
+            false => Ok(plan.clone()),
+        };
+        let (left, right) = (side(&sides[0])?, side(&sides[1])?);
+        let keys = all_columns(&left).into_iter().zip(all_columns(&right)).collect();
+        let nulls = NullEquality::NullEqualsNull;
+        Ok(LogicalPlan::Join(Join::try_new(
+            left.into(),
+            right.into(),
+            keys,
+            None,
+            kind,
+            JoinConstraint::On,
+            nulls,
+            false,
+        )?))
+    }
+}
+
+pub(super) fn keeps_duplicates(quantifier: &SetQuantifier) -> Result<bool> {
+    match quantifier {
+        SetQuantifier::All => Ok(true),
+        SetQuantifier::Distinct | SetQuantifier::None => Ok(false),
+        by_name => Err(Error::unsupported(by_name)),
+    }
+}
+
+pub(super) fn check_width(construct: &str, left: usize, right: usize) -> Result<()> {
+    if left == right {
+        return Ok(());
+    }
+    Err(SqlState::SYNTAX_ERROR.error(format!("each {construct} query must have the same number of columns")))
+}

@@ -1,0 +1,246 @@
+//! Subqueries in expressions.
+//!
+//! `EXISTS` and `IN` among the conditions of a filter become joins. Every other form is reduced to a scalar subquery
+//! that gathers its rows in an array. Where that is correlated by equalities alone, DataFusion makes a join of it too;
+//! any other runs once for each outer row (see `per_row`).
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use datafusion::common::Spans;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::functions_aggregate::array_agg::array_agg_udaf;
+use datafusion::functions_aggregate::expr_fn::bool_or;
+use datafusion::logical_expr::expr::{AggregateFunction, Exists, InSubquery};
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{
+    Aggregate, Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, SortExpr, Subquery, lit,
+};
+use datafusion::sql::sqlparser::ast;
+use lakewire_catalog::SqlType;
+
+use super::Binder;
+use super::compare::sort_key;
+use super::functions::{array_of_values, only_element};
+use super::rows::{Rows, compute, filter, project};
+use super::scope::Scope;
+use super::type_names::array_of;
+use super::typed::{Typed, case, join_all};
+use crate::{Result, SqlState};
+
+impl Scope<'_> {
+    pub fn scalar_subquery(&self, query: &ast::Query) -> Result<Typed> {
+        let (rows, value) = self.single_column(query)?;
+        let ty = value.sql_type().clone();
+        let plan = project(rows.plan.clone(), vec![value.expr.clone().alias(self.binder.fresh_name("value"))])?;
+        if free_references(&plan)?.is_empty() || is_joinable_aggregate(&plan)? {
+            return Ok(Typed::new(scalar(plan)?, ty));
+        }
+        Ok(only_element(self.binder.collect(rows.plan, value.expr, Vec::new())?, ty))
+    }
+
+    /// `ARRAY(SELECT ...)`.
+    pub fn array_subquery(&self, query: &ast::Query) -> Result<Typed> {
+        let (rows, value) = self.single_column(query)?;
+        let (element, ty) = (value.sql_type().clone(), array_of(value.sql_type().clone())?);
+        let array = Typed::new(self.binder.collect(rows.plan, value.expr, rows.order)?, ty);
+        self.scalar("array_cat", vec![array, array_of_values(Vec::new(), element)?])
+    }
+
+    /// `filtering` says that only rows for which the result is true are kept.
+    pub fn exists(&self, query: &ast::Query, negated: bool, filtering: bool) -> Result<Expr> {
+        self.any_row(self.query(query)?.plan, negated, filtering)
+    }
+
+    fn any_row(&self, mut plan: LogicalPlan, negated: bool, filtering: bool) -> Result<Expr> {
+        let correlated = !free_references(&plan)?.is_empty();
+        if filtering && correlated && is_joinable(&plan, |_| true)? {
+            return Ok(Expr::Exists(Exists::new(subquery(plan)?, negated)));
+        }
+        if !correlated || !is_joinable(&plan, is_key_equality)? {
+            plan = LogicalPlanBuilder::from(plan).limit(0, Some(1))?.build()?;
+        }
+        let found = self.binder.aggregate_subquery(plan, bool_or(lit(true)))?;
+        Ok(if negated { found.is_null() } else { found.is_not_null() })
+    }
+
+    /// `left operator ANY (query)`, or `ALL`.
+    pub fn quantified_subquery(
+        &self,
+        left: &ast::Expr,
+        operator: Operator,
+        all: bool,
+        query: &ast::Query,
+        filtering: bool,
+    ) -> Result<Expr> {
+        let is_membership = operator == if all { Operator::NotEq } else { Operator::Eq };
+        if let ast::Expr::Tuple(fields) = left {
+            super::errors::refuse(&[(!is_membership, "comparing a row with ANY or ALL, other than as IN does,")])?;
+            return self.row_in_subquery(fields, query, all, filtering);
+        }
+        let (rows, right) = self.single_column(query)?;
+        let (left, right) = self.binder.comparable(self.expr(left)?, operator, right)?;
+        let (left, right) = match left.sql_type() {
+            SqlType::Interval => (super::compare::interval_length(left), super::compare::interval_length(right)),
+            _ => (left, right),
+        };
+        if !is_membership {
+            sort_key(left.clone())?;
+        }
+        let plan = project(rows.plan.clone(), vec![right.expr.clone().alias(self.binder.fresh_name("value"))])?;
+        // DataFusion's NOT IN heeds NULLs only if it is an uncorrelated join on a column.
+        let joinable = match all {
+            true => free_references(&plan)?.is_empty() && matches!(left.expr, Expr::Column(_)),
+            false => is_joinable(&plan, |_| true)? && left.expr.any_column_refs() && !has_subquery(&left.expr),
+        };
+        if filtering && is_membership && joinable && !left.expr.contains_outer() {
+            return Ok(Expr::InSubquery(InSubquery::new(Box::new(left.expr), subquery(plan)?, all)));
+        }
+        let element = right.sql_type().clone();
+        let array = Typed::new(self.binder.collect(rows.plan, right.expr, Vec::new())?, SqlType::array_of(element));
+        Ok(super::functions::quantified(left, operator, all, array, true))
+    }
+
+    fn row_in_subquery(
+        &self,
+        fields: &[ast::Expr],
+        query: &ast::Query,
+        negated: bool,
+        filtering: bool,
+    ) -> Result<Expr> {
+        let source = self.query(query)?.into_source(self.binder, "subquery")?;
+        if source.columns.len() != fields.len() {
+            let which = if source.columns.len() > fields.len() { "many" } else { "few" };
+            return Err(SqlState::SYNTAX_ERROR.error(format!("subquery has too {which} columns")));
+        }
+        let inside = self.inner(&[], "a row before IN (SELECT ...)");
+        let equalities = (fields.iter().zip(&source.columns))
+            .map(|(field, named)| self.binder.compare(named.value(), Operator::Eq, inside.expr(field)?));
+        let equal = join_all(equalities.collect::<Result<_>>()?, Operator::And);
+        let any = |condition, negated| self.any_row(filter(source.plan.clone(), condition)?, negated, filtering);
+        if filtering {
+            return any(if negated { equal.is_not_false() } else { equal }, negated);
+        }
+        let (found, impossible) = (any(equal.clone(), false)?, any(equal.is_null(), true)?);
+        Ok(case([(found, lit(!negated)), (impossible, lit(negated))], None))
+    }
+
+    fn single_column(&self, query: &ast::Query) -> Result<(Rows, Typed)> {
+        let mut rows = self.query(query)?;
+        match (rows.outputs.pop(), rows.outputs.is_empty()) {
+            (Some(output), true) => Ok((rows, self.binder.settle(output.value)?)),
+            _ => Err(SqlState::SYNTAX_ERROR.error("subquery must return only one column")),
+        }
+    }
+}
+
+impl Binder {
+    /// A subquery for the array of `value` over the rows of a plan, which is NULL if there are none.
+    pub(super) fn collect(&self, plan: LogicalPlan, mut value: Expr, order: Vec<SortExpr>) -> Result<Expr> {
+        let (plan, _) = compute(self, plan, [&mut value])?;
+        let call = AggregateFunction::new_udf(array_agg_udaf(), vec![value], false, None, order, None);
+        self.aggregate_subquery(plan, Expr::AggregateFunction(call))
+    }
+
+    fn aggregate_subquery(&self, plan: LogicalPlan, call: Expr) -> Result<Expr> {
+        let call = call.alias(self.fresh_name("value"));
+        scalar(LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(plan), Vec::new(), vec![call])?))
+    }
+}
+
+fn scalar(plan: LogicalPlan) -> Result<Expr> {
+    let subquery = subquery(plan)?;
+    let per_row = !subquery.outer_ref_columns.is_empty() && !is_joinable_aggregate(&subquery.subquery)?;
+    Ok(super::per_row::wrap(subquery, per_row))
+}
+
+fn subquery(plan: LogicalPlan) -> Result<Subquery> {
+    Ok(Subquery { outer_ref_columns: free_references(&plan)?, subquery: Arc::new(plan), spans: Spans::new() })
+}
+
+/// The outer references, at any depth, to columns from outside the plan.
+pub(super) fn free_references(plan: &LogicalPlan) -> Result<Vec<Expr>> {
+    let mut free = Vec::new();
+    plan.apply(|node| {
+        let from_input = |reference: &Expr| {
+            matches!(reference, Expr::OuterReferenceColumn(_, column)
+                if node.inputs().iter().any(|input| input.schema().has_column(column)))
+        };
+        node.apply_expressions(|expr| {
+            expr.apply(|part| {
+                free.extend(matches!(part, Expr::OuterReferenceColumn(..)).then(|| part.clone()));
+                let nested = subquery_of(part).into_iter().flat_map(|subquery| &subquery.outer_ref_columns);
+                free.extend(nested.filter(|reference| !from_input(reference)).cloned());
+                Ok(TreeNodeRecursion::Continue)
+            })
+        })
+    })?;
+    let mut seen = HashSet::new();
+    free.retain(|reference| seen.insert(reference.to_string()));
+    Ok(free)
+}
+
+/// Whether a plan is one aggregate row over something that can be joined by its keys.
+fn is_joinable_aggregate(plan: &LogicalPlan) -> Result<bool> {
+    let plain = plan.expressions().iter().all(|expr| !expr.contains_outer() && !has_subquery(expr));
+    Ok(match plan {
+        LogicalPlan::Projection(projection) => plain && is_joinable_aggregate(&projection.input)?,
+        LogicalPlan::Aggregate(all) => plain && all.group_expr.is_empty() && is_joinable(&all.input, is_key_equality)?,
+        _ => false,
+    })
+}
+
+/// Whether all outer references are in `allowed` conditions that would mean the same on top of the plan.
+fn is_joinable(plan: &LogicalPlan, allowed: fn(&Expr) -> bool) -> Result<bool> {
+    if free_references(plan)?.is_empty() {
+        return Ok(true);
+    }
+    let own = match plan {
+        LogicalPlan::Filter(filter) => split_conjunction(&filter.predicate).into_iter().all(|condition| {
+            !is_correlated_subquery(condition)
+                && (!condition.contains_outer() || allowed(condition) && !has_subquery(condition))
+                && !condition.is_volatile()
+        }),
+        LogicalPlan::Join(join) if join.join_type != JoinType::Inner => false,
+        LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) | LogicalPlan::Join(_) => {
+            plan.expressions().iter().all(|expr| !is_correlated(expr) && !expr.is_volatile())
+        }
+        _ => false,
+    };
+    plan.inputs().into_iter().try_fold(own, |so_far, input| Ok(so_far && is_joinable(input, allowed)?))
+}
+
+fn is_key_equality(condition: &Expr) -> bool {
+    let pair = |inner: &Expr, outer: &Expr| matches!(inner, Expr::Column(_)) && !outer.any_column_refs();
+    matches!(condition, Expr::BinaryExpr(e) if e.op == Operator::Eq && (pair(&e.left, &e.right) || pair(&e.right, &e.left)))
+}
+
+pub(super) fn subquery_of(expr: &Expr) -> Option<&Subquery> {
+    match expr {
+        Expr::ScalarSubquery(subquery) | Expr::Exists(Exists { subquery, .. }) => Some(subquery),
+        Expr::InSubquery(InSubquery { subquery, .. }) => Some(subquery),
+        _ => None,
+    }
+}
+
+fn any_part(expr: &Expr, test: impl Fn(&Expr) -> bool) -> bool {
+    expr.exists(|part| Ok(test(part))).expect("the test cannot fail")
+}
+
+pub(super) fn has_subquery(expr: &Expr) -> bool {
+    any_part(expr, |part| subquery_of(part).is_some())
+}
+
+pub(super) fn is_correlated_subquery(expr: &Expr) -> bool {
+    any_part(expr, |part| subquery_of(part).is_some_and(|subquery| !subquery.outer_ref_columns.is_empty()))
+}
+
+pub(super) fn is_correlated(expr: &Expr) -> bool {
+    expr.contains_outer() || is_correlated_subquery(expr)
+}
+
+/// Whether any expression of a plan or of its subqueries passes a test.
+pub(super) fn any_expr(plan: &LogicalPlan, test: fn(&Expr) -> bool) -> Result<bool> {
+    let stop_at = |expr: &Expr| Ok(if test(expr) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
+    Ok(plan.apply_with_subqueries(|node| node.apply_expressions(stop_at))? == TreeNodeRecursion::Stop)
+}

@@ -292,7 +292,10 @@ pub fn parse_time(text: &str) -> Result<i64> {
         }
         fields.time()?.ok_or(Fault::Syntax)
     };
-    Fields::read(text).and_then(read).map_err(|fault| fault.error("time", text))
+    // Bare digits, which elsewhere are a date.
+    let mut compact = Fields::default();
+    let fields = if is_digits(text) { compact.read_time(text).map(|()| compact) } else { Fields::read(text) };
+    fields.and_then(read).map_err(|fault| fault.error("time", text))
 }
 
 pub fn parse_timestamp(text: &str, zone: Option<Tz>) -> Result<i64> {

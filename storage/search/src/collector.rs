@@ -19,7 +19,7 @@ const FEW_CANDIDATES: usize = 64;
 const SPARE_CANDIDATES: usize = 1 << 21;
 const MIN_SPARE_CANDIDATES: usize = 2048;
 /// From this many queries and rows on, building codes for a single use is faster than scoring every pair.
-const MIN_QUERIES_TO_ROUND: usize = 8;
+const MIN_QUERIES_TO_ROUND: usize = 6;
 const MIN_ROWS_TO_ROUND: usize = 128;
 /// Widened rows that stay in the first-level cache while each query of a batch passes over them.
 const WIDE_ROW_BYTES: usize = 24 << 10;

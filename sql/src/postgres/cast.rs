@@ -36,6 +36,7 @@ pub(super) fn convert(array: &ArrayRef, from: &SqlType, to: &SqlType, zone: Tz, 
         (Text, Array(element)) if how == Coercion::Explicit && is_text(element) && **element != Text => {
             through(&SqlType::array_of(Text))?
         }
+        (Jsonb, _) if is_integer(to) => through(&Numeric(None))?,
         (Text | Varchar(_) | Char(_) | Json | Jsonb, _) => values::parse_column(array.as_string(), to, zone)?,
         (Boolean, Text) => {
             let words = array.as_boolean().iter().map(|value| value.map(|value| if value { "true" } else { "false" }));

@@ -1,6 +1,8 @@
 //! Comparisons. They stay DataFusion's own operators, on operands of one type, so that joins and pruning see them.
 
+use arrow::array::ArrayRef;
 use datafusion::common::ScalarValue;
+use datafusion::common::utils::normalize_float_zero;
 use datafusion::logical_expr::{Expr, Operator};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator};
 use lakewire_catalog::SqlType::{self, *};
@@ -9,7 +11,7 @@ use super::Binder;
 use super::calendar::{self, Span};
 use super::cast::convert;
 use super::coerce::{Coercion, common_type, is_integer, is_number, is_text, room_for_untyped, wider};
-use super::functions::{no_operator, quantified};
+use super::functions::{compare_arrays, no_operator, quantified};
 use super::kernel::{Kernel, strict};
 use super::numeric;
 use super::scope::Scope;
@@ -68,6 +70,10 @@ impl Binder {
     pub(super) fn compare(&self, left: Typed, operator: Operator, right: Typed) -> Result<Expr> {
         let (left, right) = self.comparable(left, operator, right)?;
         let key = match operator {
+            Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq if matches!(left.ty, Some(Array(_))) => {
+                sort_key(left.clone())?;
+                return Ok(compare_arrays(left, operator, right));
+            }
             Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq => sort_key,
             _ => equality_key,
         };
@@ -158,15 +164,20 @@ impl Binder {
     }
 }
 
-/// DataFusion looks floats up by their bits, and the two zeros are equal.
-pub(super) fn is_in(value: Expr, mut items: Vec<Expr>, negated: bool) -> Expr {
+/// `IN` or `NOT IN`. DataFusion's optimizer treats lists as sets, so only constants other than NULL go in one.
+pub(super) fn is_in(value: Expr, items: Vec<Expr>, negated: bool) -> Expr {
+    let listed = |item: &Expr| item.as_literal().map_or(matches!(item, Expr::Placeholder(_)), |item| !item.is_null());
+    let (mut items, others): (Vec<_>, Vec<_>) = items.into_iter().partition(listed);
+    // It looks floats up by their bits, and the two zeros are equal.
     let other_zero = |item: &Expr| match item.as_literal()? {
         ScalarValue::Float32(Some(zero @ 0.0)) => Some(Expr::Literal((-zero).into(), None)),
         ScalarValue::Float64(Some(zero @ 0.0)) => Some(Expr::Literal((-zero).into(), None)),
         _ => None,
     };
     items.extend(items.iter().find_map(other_zero));
-    value.in_list(items, negated)
+    let (test, join) = if negated { (Operator::NotEq, Operator::And) } else { (Operator::Eq, Operator::Or) };
+    let list = (!items.is_empty()).then(|| value.clone().in_list(items, negated));
+    join_all(list.into_iter().chain(others.into_iter().map(|other| binary(value.clone(), test, other))).collect(), join)
 }
 
 /// The type in which an operator takes two typed operands. Unlike in a `UNION`, a `real` mixes into a double.
@@ -206,4 +217,15 @@ pub(super) fn sort_key(value: Typed) -> Result<Expr> {
         return Err(Error::unsupported("ordering jsonb values"));
     }
     equality_key(value)
+}
+
+/// An expression whose Arrow values have the same bits where the SQL values are equal, for sorts and hash tables.
+pub(super) fn peer_key(value: Typed) -> Result<Expr> {
+    match value.sql_type() {
+        ty @ (Real | Double) => {
+            let run = |arrays: &[ArrayRef]| Ok(normalize_float_zero(&arrays[0]));
+            Ok(Kernel::new("one_zero", ty.clone(), run).call([value.clone()]).expr)
+        }
+        _ => equality_key(value),
+    }
 }

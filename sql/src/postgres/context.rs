@@ -12,9 +12,9 @@ use datafusion::sql::sqlparser::ast;
 
 use super::Binder;
 use super::from::table_reference;
+use super::inspect::is_correlated;
 use super::rows::{Rows, qualify};
 use super::scope::{Named, Scope, identifier};
-use super::subquery::is_correlated;
 use crate::Error;
 
 impl RelationPlannerContext for Scope<'_> {

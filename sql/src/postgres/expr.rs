@@ -9,10 +9,13 @@ use super::column_name::trim_function;
 use super::compare::comparison;
 use super::errors::too_complex;
 use super::functions::{is_keyword_function, like_operator};
+use super::guard::join_guarded;
+use super::inspect::is_volatile;
 use super::literal::{number, signed_number};
+use super::precedence::regroup;
 use super::scope::{Scope, identifier};
 use super::type_names::{Spelling, sql_type};
-use super::typed::{Typed, case, join_all};
+use super::typed::{Typed, join_all, lazy_case};
 use crate::{Error, Result, SqlState};
 
 /// The parser limits nesting, but not chains such as `a + b + ...`, which each later step walks by recursion.
@@ -22,6 +25,7 @@ impl Scope<'_> {
     pub fn expr(&self, expr: &ast::Expr) -> Result<Typed> {
         use ast::Expr::*;
         match expr {
+            _ if let Some(regrouped) = regroup(expr) => self.expr(&regrouped),
             Nested(inner) => self.expr(inner),
             Value(literal) => self.literal(&literal.value),
             Identifier(word) if word.quote_style.is_none() && is_keyword_function(&word.value) => {
@@ -100,6 +104,7 @@ impl Scope<'_> {
     fn filtering(&self, expr: &ast::Expr, construct: &str) -> Result<Expr> {
         use ast::Expr::*;
         match expr {
+            _ if let Some(regrouped) = regroup(expr) => self.filtering(&regrouped, construct),
             Nested(inner) => self.filtering(inner, construct),
             BinaryOp { op: BinaryOperator::And, .. } => self.logic(expr, Operator::And, true),
             Exists { .. } | InSubquery { .. } | AnyOp { .. } | AllOp { .. } => self.test(expr, true),
@@ -131,7 +136,7 @@ impl Scope<'_> {
         operands.push(expr);
         let bind = |operand| if filtering { self.filtering(operand, name) } else { self.boolean(operand, name) };
         let conditions = operands.into_iter().rev().map(bind).collect::<Result<_>>()?;
-        Ok(join_all(super::guard::guard(conditions, operator), operator))
+        Ok(join_guarded(conditions, operator))
     }
 
     /// A chain of other binary operators.
@@ -144,7 +149,7 @@ impl Scope<'_> {
                 && let Some(operator) = comparison(op)
             {
                 return self.compare(left, operator, right).map(Typed::boolean);
-            } else if comparison(op).is_some() {
+            } else if comparison(op).is_some() || (1..MAX_CHAIN).contains(&steps.len()) && regroup(expr).is_some() {
                 break;
             }
             steps.push((op, right));
@@ -231,7 +236,7 @@ impl Scope<'_> {
         let operand = operand.map(|operand| self.binder.settle(scope.expr(operand)?)).transpose()?;
         // Each branch computes the operand again.
         super::errors::refuse(&[(
-            branches.len() > 1 && operand.as_ref().is_some_and(|operand| operand.expr.is_volatile()),
+            branches.len() > 1 && operand.as_ref().is_some_and(|operand| is_volatile(&operand.expr)),
             "a volatile expression after CASE",
         )])?;
         let conditions = branches.iter().map(|branch| match &operand {
@@ -243,7 +248,7 @@ impl Scope<'_> {
         let (results, ty) = self.binder.unify("CASE", results)?;
         let mut results = results.into_iter().map(|result| result.expr);
         let otherwise = otherwise.and_then(|_| results.next());
-        Ok(Typed::new(case(conditions.into_iter().zip(results), otherwise), ty))
+        Ok(lazy_case(conditions.into_iter().zip(results), otherwise, ty))
     }
 
     fn qualified_column<'i>(&self, parts: impl Iterator<Item = &'i ast::Ident>) -> Result<Typed> {
@@ -286,5 +291,5 @@ impl Scope<'_> {
 pub(super) fn coalesce(mut values: Vec<Typed>, ty: SqlType) -> Typed {
     let last = values.pop().map(|value| value.expr);
     let branches: Vec<_> = values.into_iter().map(|value| (value.expr.clone().is_not_null(), value.expr)).collect();
-    Typed::new(if branches.is_empty() { last.unwrap_or_default() } else { case(branches, last) }, ty)
+    if branches.is_empty() { Typed::new(last.unwrap_or_default(), ty) } else { lazy_case(branches, last, ty) }
 }

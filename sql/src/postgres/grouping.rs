@@ -3,14 +3,18 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::functions_aggregate::expr_fn::first_value;
 use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{self, GroupByExpr};
+use lakewire_catalog::SqlType;
 
-use super::compare::check_equality;
+use super::compare::{check_equality, interval_length};
+use super::errors::refuse;
+use super::inspect::{has_subquery, is_volatile, subquery_of};
 use super::rows::{Output, compute, substitute};
 use super::scope::{Scope, identifier};
 use super::select::uses;
-use super::subquery::{has_subquery, subquery_of};
+use super::typed::{Typed, column};
 use crate::{Error, Result, SqlState};
 
 /// PostgreSQL's limit.
@@ -20,7 +24,7 @@ const MAX_SETS: usize = 4096;
 type Sets = Vec<Vec<usize>>;
 
 pub(super) struct Grouping {
-    keys: Vec<Expr>,
+    keys: Vec<Typed>,
     sets: Sets,
 }
 
@@ -33,7 +37,7 @@ impl Default for Grouping {
 
 impl Grouping {
     pub fn uses(&self, lifted: &str) -> bool {
-        self.keys.iter().any(|key| uses(key, lifted))
+        self.keys.iter().any(|key| uses(&key.expr, lifted))
     }
 }
 
@@ -71,7 +75,7 @@ impl Scope<'_> {
     }
 
     /// Unlike in `ORDER BY`, a name is an input column before it is an output.
-    fn key(&self, expr: &ast::Expr, outputs: &mut [Output], keys: &mut Vec<Expr>) -> Result<usize> {
+    fn key(&self, expr: &ast::Expr, outputs: &mut [Output], keys: &mut Vec<Typed>) -> Result<usize> {
         let key = match expr {
             ast::Expr::Identifier(name) if self.columns.iter().any(|named| named.name == identifier(name)) => {
                 self.expr(expr)?
@@ -79,8 +83,8 @@ impl Scope<'_> {
             _ => self.output_or_expr(expr, outputs, "GROUP BY")?,
         };
         check_equality(key.sql_type())?;
-        Ok(keys.iter().position(|known| *known == key.expr).unwrap_or_else(|| {
-            keys.push(key.expr);
+        Ok(keys.iter().position(|known| *known == key).unwrap_or_else(|| {
+            keys.push(key);
             keys.len() - 1
         }))
     }
@@ -89,17 +93,29 @@ impl Scope<'_> {
     pub fn aggregate<'e>(
         &self,
         plan: LogicalPlan,
-        Grouping { mut keys, sets }: Grouping,
-        mut calls: Vec<(Expr, String)>,
+        Grouping { keys, sets }: Grouping,
+        calls: Vec<(Expr, String)>,
         later: impl Iterator<Item = &'e mut Expr>,
     ) -> Result<LogicalPlan> {
-        if !keys.iter().flat_map(Expr::column_refs).all(|column| plan.schema().has_column(column)) {
+        if !keys.iter().flat_map(|key| key.expr.column_refs()).all(|column| plan.schema().has_column(column)) {
             return Err(SqlState::GROUPING_ERROR.error("aggregate and window functions are not allowed in GROUP BY"));
         }
+        let (mut aggregates, mut renamed, mut values) = (Vec::new(), Vec::new(), Vec::new());
+        for key in keys {
+            if key.ty != Some(SqlType::Interval) {
+                values.push(key.expr);
+                continue;
+            }
+            // `1 day` and `24 hours` are one group, shown as either.
+            refuse(&[(sets.len() > 1, "an interval in a grouping set")])?;
+            let name = self.binder.fresh_name("key");
+            aggregates.push(first_value(key.expr.clone(), Vec::new()).alias(&name));
+            renamed.push((key.expr.clone(), name));
+            values.push(interval_length(key).expr);
+        }
+        let mut keys = values;
         let (mut plan, mut computed) = compute(self.binder, plan, &mut keys)?;
-        let mut aggregates = Vec::new();
-        let mut renamed = Vec::new();
-        for (mut call, name) in calls.drain(..) {
+        for (mut call, name) in calls {
             let Expr::AggregateFunction(function) = &mut call else { continue };
             let params = &mut function.params;
             if function.func.name() == "grouping" {
@@ -108,14 +124,14 @@ impl Scope<'_> {
                     return Err(SqlState::GROUPING_ERROR.error("arguments to GROUPING must be grouping expressions"));
                 }
                 // DataFusion finds this call only if it has no alias.
-                renamed.push((super::typed::column(&name), call.schema_name().to_string()));
+                renamed.push((column(&name), call.schema_name().to_string()));
                 aggregates.push(call);
                 continue;
             }
             // DataFusion runs a correlated subquery only in a projection or a filter.
             let parts = params.args.iter_mut().chain(params.filter.as_deref_mut());
             let parts = parts.chain(params.order_by.iter_mut().map(|key| &mut key.expr));
-            plan = compute(self.binder, plan, parts.filter(|part| has_subquery(part) || part.is_volatile()))?.0;
+            plan = compute(self.binder, plan, parts.filter(|part| has_subquery(part) || is_volatile(part)))?.0;
             aggregates.push(call.alias(name));
         }
         computed.extend(renamed);

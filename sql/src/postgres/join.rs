@@ -7,10 +7,10 @@ use datafusion::sql::sqlparser::ast::{self, JoinConstraint, JoinOperator, TableF
 
 use super::errors::refuse;
 use super::from::TableCall;
+use super::inspect::{free_references, has_subquery, is_correlated_subquery};
 use super::rows::{compute, extend, filter, one_row};
 use super::scope::{Named, Scope, Source, Visibility, name_parts};
 use super::select::expand_sets;
-use super::subquery::{free_references, has_subquery, is_correlated_subquery};
 use super::typed::{column, join_all};
 use crate::{Error, Result, SqlState};
 

@@ -21,12 +21,14 @@ mod from;
 mod functions;
 mod grouping;
 mod guard;
+mod inspect;
 mod join;
 mod kernel;
 mod literal;
 mod numeric;
 mod per_row;
 mod per_row_exec;
+mod precedence;
 mod query;
 mod rows;
 mod scope;
@@ -61,4 +63,6 @@ pub fn configure(options: &mut ConfigOptions) {
     options.execution.skip_physical_aggregate_schema_check = true;
     // Dealing out batches would shuffle `VALUES` and series, whose order queries rely on. Scans have partitions anyway.
     options.optimizer.enable_round_robin_repartition = false;
+    // It serves struct columns, which tables cannot have.
+    options.optimizer.enable_leaf_expression_pushdown = false;
 }

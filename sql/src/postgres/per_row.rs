@@ -73,9 +73,12 @@ impl AnalyzerRule for LiftPerRow {
                     Expr::ScalarFunction(call)
                         if let (PER_ROW, [Expr::ScalarSubquery(s)]) = (call.name(), &*call.args) =>
                     {
-                        count += 1;
-                        found.push((s.clone(), format!("{PER_ROW}:{count}")));
-                        Ok(Transformed::yes(column(&found[found.len() - 1].1)))
+                        let known = found.iter().position(|(other, _)| other == s).unwrap_or_else(|| {
+                            count += 1;
+                            found.push((s.clone(), format!("{PER_ROW}:{count}")));
+                            found.len() - 1
+                        });
+                        Ok(Transformed::yes(column(&found[known].1)))
                     }
                     _ => Ok(Transformed::no(part)),
                 })

@@ -24,8 +24,8 @@ use datafusion::physical_plan::{
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 use futures::TryStreamExt;
 
+use super::inspect::{any_expr, is_volatile};
 use super::per_row::PerRow;
-use super::subquery::any_expr;
 
 /// DataFusion's physical planner, taught our node.
 #[derive(Debug)]
@@ -58,7 +58,7 @@ impl ExtensionPlanner for Planner {
         let runner = Runner {
             state: state.ok_or_else(|| internal_datafusion_err!("a subquery needs a session state"))?.clone(),
             subquery: per_row.subquery.clone(),
-            volatile: any_expr(&per_row.subquery, Expr::is_volatile)?,
+            volatile: any_expr(&per_row.subquery, is_volatile)?,
             references: per_row.references.clone(),
             arguments: arguments.collect::<Result<_>>()?,
             schema: Arc::new(Schema::new(fields)),
@@ -84,7 +84,7 @@ impl Runner {
         }
         let arguments = self.arguments.iter().map(|argument| argument.evaluate(&batch)?.into_array(batch.num_rows()));
         let arguments = arguments.collect::<Result<Vec<_>>>()?;
-        #[expect(clippy::mutable_key_type, reason = "a scalar value never changes")]
+
         let mut known = HashMap::<Vec<ScalarValue>, ScalarValue>::new();
         let mut values = Vec::new();
         for row in 0..batch.num_rows() {

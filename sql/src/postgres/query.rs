@@ -3,9 +3,10 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::Schema;
 use datafusion::common::TableReference;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, Limit, LogicalPlan, LogicalPlanBuilder, RecursiveQuery};
@@ -14,10 +15,11 @@ use lakewire_catalog::SqlType;
 
 use super::coerce::{Coercion, common_type, room_for_untyped};
 use super::errors::refuse;
-use super::rows::Rows;
+use super::inspect::{any_expr, has_subquery, is_volatile};
+use super::kernel::Kernel;
+use super::rows::{Rows, project};
 use super::scope::{Cte, Named, Scope, identifier};
 use super::set_operation::{check_width, keeps_duplicates};
-use super::subquery::any_expr;
 use super::type_names::base_name;
 use super::typed::Typed;
 use crate::{Error, Result, SqlState};
@@ -56,8 +58,8 @@ impl Scope<'_> {
         };
         // Each use runs the query again, which shows only if it is volatile.
         for cte in ctes.iter().filter(|cte| cte.uses.get() > 1) {
-            let volatile = cte.rows.outputs.iter().any(|output| output.value.expr.is_volatile())
-                || any_expr(&cte.rows.plan, Expr::is_volatile)?;
+            let volatile = cte.rows.outputs.iter().any(|output| is_volatile(&output.value.expr))
+                || any_expr(&cte.rows.plan, is_volatile)?;
             refuse(&[(volatile, "using a WITH query that calls a volatile function more than once")])?;
         }
         scope.limit(rows, limit_clause.as_ref(), fetch.as_ref())
@@ -96,7 +98,7 @@ impl Scope<'_> {
         };
         let count = |expr: &ast::Expr| -> Result<Box<Expr>> {
             let value = self.plain("LIMIT").expr(expr)?;
-            refuse(&[(super::subquery::has_subquery(&value.expr), "a subquery in LIMIT or OFFSET")])?;
+            refuse(&[(has_subquery(&value.expr), "a subquery in LIMIT or OFFSET")])?;
             Ok(Box::new(self.binder.cast(value, &SqlType::BigInt, Coercion::Assignment, None)?.expr))
         };
         let (mut limit, skip) = (limit.map(count).transpose()?, offset.map(count).transpose()?);
@@ -144,7 +146,7 @@ impl Scope<'_> {
         rename(names.iter_mut().collect(), alias)?;
         // Later rows may have more decimal places than the first.
         types.iter_mut().filter(|ty| matches!(ty, SqlType::Numeric(_))).for_each(|ty| *ty = room_for_untyped(ty));
-        let first = first.project_as(self.binder, &types)?;
+        let first = self.untagged(first, &types)?;
 
         let table = self.binder.fresh_name(name);
         let fields = first.schema().fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
@@ -156,18 +158,19 @@ impl Scope<'_> {
         if itself[0].uses.get() == 0 {
             return Ok(None);
         }
+        let is_itself =
+            |node: &LogicalPlan| matches!(node, LogicalPlan::TableScan(scan) if scan.table_name.table() == table);
         let mut scans = 0;
         next.plan.apply_with_subqueries(|node| {
-            scans += usize::from(matches!(node, LogicalPlan::TableScan(scan) if scan.table_name.table() == table));
+            scans += usize::from(is_itself(node));
             Ok(TreeNodeRecursion::Continue)
         })?;
-        let mut nested = false;
-        datafusion::common::tree_node::TreeNode::apply(&next.plan, |node| {
-            nested |= matches!(node, LogicalPlan::RecursiveQuery(_));
-            Ok(TreeNodeRecursion::Continue)
-        })?;
+        // A subquery is run apart from the query around it, where there are no rows of the last round.
+        let in_subquery = !next.plan.exists(|node| Ok(is_itself(node)))?;
+        let nested = next.plan.exists(|node| Ok(matches!(node, LogicalPlan::RecursiveQuery(_))))?;
+
         refuse(&[
-            (scans != 1, "a recursive query that refers to itself more than once"),
+            (scans != 1 || in_subquery, "a recursive query that refers to itself twice or in a subquery"),
             (nested, "a recursive query inside another's recursive term"),
             (query.order_by.is_some(), "ORDER BY in a recursive query"),
             (query.limit_clause.is_some() || query.fetch.is_some(), "LIMIT in a recursive query"),
@@ -183,9 +186,19 @@ impl Scope<'_> {
                 )));
             }
         }
-        let (next, distinct) = (next.project_as(self.binder, &types)?, !keeps_duplicates(set_quantifier)?);
+        let (next, distinct) = (self.untagged(next, &types)?, !keeps_duplicates(set_quantifier)?);
         let plan = RecursiveQuery::try_new(table, Arc::new(first), Arc::new(next), distinct)?;
         Ok(Some(Rows::of(LogicalPlan::RecursiveQuery(plan), columns())))
+    }
+
+    /// The two terms of a recursive query must agree even in their fields' metadata, so both lose it.
+    fn untagged(&self, rows: Rows, types: &[SqlType]) -> Result<LogicalPlan> {
+        let values = rows.outputs.into_iter().zip(types).map(|(output, ty)| {
+            let plain = SqlType::from_arrow(&ty.arrow()).unwrap_or_else(|| ty.clone());
+            let copy = Kernel::new("untagged", plain, |arrays: &[ArrayRef]| Ok(arrays[0].clone()));
+            Ok(copy.call([self.binder.implicit(output.value, ty)?]).expr.alias(self.binder.fresh_name(&output.name)))
+        });
+        project(rows.plan, values.collect::<Result<_>>()?)
     }
 }
 

@@ -8,10 +8,12 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{
-    Expr, Filter, LogicalPlan, LogicalPlanBuilder, Projection, Sort, SortExpr, SubqueryAlias, Window, cast,
+    Distinct, Expr, ExprSchemable, Filter, LogicalPlan, LogicalPlanBuilder, Projection, Sort, SortExpr, SubqueryAlias,
+    Window, cast, lit,
 };
 use lakewire_catalog::{Column, SqlType, TYPE_KEY};
 
+use super::compare::{check_equality, peer_key};
 use super::scope::{Named, SHOWN, Source};
 use super::typed::{Typed, column};
 use super::{Binder, BoundQuery, HIDDEN_KEY};
@@ -110,6 +112,15 @@ impl Rows {
             return Ok(self);
         }
         self = self.compute(binder, keys.iter_mut().map(|key| &mut key.expr))?;
+        // Arrow sorts -0 before 0, which shows only if a later key should break the tie.
+        for key in keys.iter_mut().rev().skip(1) {
+            if let Some(ty @ (SqlType::Real | SqlType::Double)) =
+                SqlType::from_arrow(&key.expr.get_type(self.plan.schema())?)
+            {
+                key.expr = peer_key(Typed::new(std::mem::take(&mut key.expr), ty))?;
+                self.plan = compute(binder, self.plan, [&mut key.expr])?.0;
+            }
+        }
         let plan = LogicalPlan::Sort(Sort { expr: keys.clone(), input: Arc::new(self.plan), fetch: None });
         Ok(Self { plan, outputs: self.outputs, order: keys })
     }
@@ -182,9 +193,11 @@ pub(super) fn compute<'e>(
 
 /// Uses computed columns in place of the expressions that they hold.
 pub(super) fn substitute(expr: &mut Expr, computed: &[(Expr, String)]) -> Result<()> {
+    // A literal inside an expression is not the key that happens to equal it, and some functions need it constant.
+    let whole = expr.as_literal().is_some();
     let replaced = std::mem::take(expr).transform_down(|part| {
         Ok(match computed.iter().find(|(key, _)| *key == part) {
-            Some((_, name)) if part.as_literal().is_none() => {
+            Some((_, name)) if whole || part.as_literal().is_none() => {
                 Transformed::new(column(name), true, TreeNodeRecursion::Jump)
             }
             _ => Transformed::no(part),
@@ -206,4 +219,21 @@ pub(super) fn number_rows(
     let name = binder.fresh_name("number");
     let plan = LogicalPlan::Window(Window::try_new(vec![Expr::from(call).alias(&name)], Arc::new(plan))?);
     Ok((plan, cast(column(&name), SqlType::BigInt.arrow())))
+}
+
+/// Keeps one of each set of equal rows. The plan's columns have the given types.
+pub(super) fn deduplicate(binder: &Binder, plan: LogicalPlan, types: &[SqlType]) -> Result<LogicalPlan> {
+    types.iter().try_for_each(check_equality)?;
+    if !types.contains(&SqlType::Interval) {
+        return Ok(LogicalPlan::Distinct(Distinct::All(Arc::new(plan))));
+    }
+    // `1 day` equals `24 hours`, so the rows are not their own keys.
+    let (columns, keys) = (all_columns(&plan), peer_keys(&plan, types)?);
+    let (plan, number) = number_rows(binder, plan, keys, Vec::new())?;
+    project(filter(plan, number.eq(lit(1i64)))?, columns)
+}
+
+/// What tells apart the rows of a plan whose first columns have the given types.
+pub(super) fn peer_keys(plan: &LogicalPlan, types: &[SqlType]) -> Result<Vec<Expr>> {
+    all_columns(plan).into_iter().zip(types).map(|(column, ty)| peer_key(Typed::new(column, ty.clone()))).collect()
 }

@@ -5,15 +5,17 @@
 use std::sync::Arc;
 
 use datafusion::common::{Column, NullHandling, UnnestOptions};
-use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, LogicalPlanBuilder, SortExpr, Window, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, SortExpr, Window, lit};
 use datafusion::sql::sqlparser::ast::{self, SelectItem, SelectItemQualifiedWildcardKind};
 
+use lakewire_catalog::SqlType;
+
 use super::column_name::column_name;
-use super::compare::{check_equality, sort_key};
+use super::compare::sort_key;
 use super::errors::refuse;
-use super::rows::{Output, Rows, compute, extend, filter, number_rows, project, substitute};
+use super::inspect::{has_subquery, is_volatile};
+use super::rows::{Output, Rows, compute, deduplicate, extend, filter, number_rows, project, substitute};
 use super::scope::{Lifted, Named, Scope, Visibility, identifier, missing_relation, name_parts};
-use super::subquery::has_subquery;
 use super::typed::{Typed, column};
 use crate::{Error, Result, SqlState};
 
@@ -84,7 +86,13 @@ impl Scope<'_> {
                     outputs.push(Output { value: self.expr(expr)?, name: column_name(expr) })
                 }
                 SelectItem::ExprWithAlias { expr, alias } => {
-                    outputs.push(Output { name: identifier(alias), value: self.expr(expr)? });
+                    let value = self.expr(expr)?;
+                    // The parser reads the postfix operator as an alias.
+                    let postfix = alias.quote_style.is_none()
+                        && identifier(alias) == "isnull"
+                        && value.ty != Some(SqlType::Boolean);
+                    refuse(&[(postfix, "ISNULL for IS NULL")])?;
+                    outputs.push(Output { name: identifier(alias), value });
                 }
                 SelectItem::Wildcard(options) => outputs.extend(self.star(&[], options)?),
                 SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options) => {
@@ -154,7 +162,7 @@ impl Scope<'_> {
                 let parts = (params.args.iter_mut().chain(&mut params.partition_by))
                     .chain(params.order_by.iter_mut().map(|key| &mut key.expr))
                     .chain(params.filter.as_deref_mut());
-                plan = compute(self.binder, plan, parts.filter(|part| has_subquery(part) || part.is_volatile()))?.0;
+                plan = compute(self.binder, plan, parts.filter(|part| has_subquery(part) || is_volatile(part)))?.0;
             }
         }
         while let Some(first) = calls.first().map(|(call, _)| layout(call)) {
@@ -167,11 +175,11 @@ impl Scope<'_> {
     fn distinct(&self, rows: Rows, keys: &mut [SortExpr]) -> Result<Rows> {
         let (columns, mut computed) = (rows.columns(), Vec::new());
         for output in rows.outputs {
-            check_equality(output.value.sql_type())?;
             computed.push((self.binder.settle(output.value)?.expr, self.binder.fresh_name(&output.name)));
         }
         let values = computed.iter().map(|(value, name)| value.clone().alias(name)).collect();
-        let plan = LogicalPlan::Distinct(Distinct::All(Arc::new(project(rows.plan, values)?)));
+        let types: Vec<_> = columns.iter().map(|(_, ty)| ty.clone()).collect();
+        let plan = deduplicate(self.binder, project(rows.plan, values)?, &types)?;
         for key in keys {
             substitute(&mut key.expr, &computed)?;
             if !key.expr.column_refs().into_iter().all(|column| plan.schema().has_column(column)) {

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use datafusion::common::NullEquality;
-use datafusion::logical_expr::{Distinct, Join, JoinConstraint, JoinType, LogicalPlan, Union};
+use datafusion::logical_expr::{Join, JoinConstraint, JoinType, LogicalPlan, Union};
 use datafusion::sql::sqlparser::ast::{SetExpr, SetOperator, SetQuantifier};
+use lakewire_catalog::SqlType;
 
 use super::coerce::common_type;
-use super::compare::check_equality;
-use super::rows::{Rows, all_columns, number_rows};
+use super::rows::{Rows, deduplicate, number_rows, peer_keys};
 use super::scope::Scope;
 use crate::{Error, Result, SqlState};
 
@@ -40,39 +40,36 @@ impl Scope<'_> {
         let types = (0..names.len())
             .map(|position| common_type(&construct, operands.iter().map(|operand| &operand.outputs[position].value)))
             .collect::<Result<Vec<_>>>()?;
-        if !all || operator != SetOperator::Union {
-            types.iter().try_for_each(check_equality)?;
-        }
         let plans = operands.into_iter().map(|operand| operand.project_as(self.binder, &types).map(Arc::new));
         let plans = plans.collect::<Result<Vec<_>>>()?;
         let plan = match operator {
             SetOperator::Union => LogicalPlan::Union(Union::try_new(plans)?),
-            SetOperator::Intersect => self.match_rows(plans, JoinType::LeftSemi, all)?,
-            SetOperator::Except | SetOperator::Minus => self.match_rows(plans, JoinType::LeftAnti, all)?,
+            SetOperator::Intersect => self.match_rows(&plans, &types, JoinType::LeftSemi, all)?,
+            SetOperator::Except | SetOperator::Minus => self.match_rows(&plans, &types, JoinType::LeftAnti, all)?,
         };
-        let plan = if all { plan } else { LogicalPlan::Distinct(Distinct::All(Arc::new(plan))) };
+        let plan = if all { plan } else { deduplicate(self.binder, plan, &types)? };
         Ok(Rows::of(plan, names.into_iter().zip(types)))
     }
 
     /// With `ALL`, the nth copy of a row matches only the nth copy on the other side.
-    fn match_rows(&self, sides: Vec<Arc<LogicalPlan>>, kind: JoinType, all: bool) -> Result<LogicalPlan> {
-        let side = |plan: &LogicalPlan| match all {
-            true => number_rows(self.binder, plan.clone(), all_columns(plan), Vec::new()).map(|(plan, _)| plan),
-            false => Ok(plan.clone()),
+    fn match_rows(
+        &self,
+        sides: &[Arc<LogicalPlan>],
+        types: &[SqlType],
+        kind: JoinType,
+        all: bool,
+    ) -> Result<LogicalPlan> {
+        let side = |plan: &Arc<LogicalPlan>| -> Result<_> {
+            let keys = peer_keys(plan, types)?;
+            if !all {
+                return Ok((plan.clone(), keys));
+            }
+            let (plan, number) = number_rows(self.binder, (**plan).clone(), keys.clone(), Vec::new())?;
+            Ok((Arc::new(plan), [keys, vec![number]].concat()))
         };
-        let (left, right) = (side(&sides[0])?, side(&sides[1])?);
-        let keys = all_columns(&left).into_iter().zip(all_columns(&right)).collect();
-        let nulls = NullEquality::NullEqualsNull;
-        Ok(LogicalPlan::Join(Join::try_new(
-            left.into(),
-            right.into(),
-            keys,
-            None,
-            kind,
-            JoinConstraint::On,
-            nulls,
-            false,
-        )?))
+        let ((left, left_keys), (right, right_keys)) = (side(&sides[0])?, side(&sides[1])?);
+        let (keys, nulls) = (left_keys.into_iter().zip(right_keys).collect(), NullEquality::NullEqualsNull);
+        Ok(LogicalPlan::Join(Join::try_new(left, right, keys, None, kind, JoinConstraint::On, nulls, false)?))
     }
 }
 

@@ -4,11 +4,9 @@
 //! that gathers its rows in an array. Where that is correlated by equalities alone, DataFusion makes a join of it too;
 //! any other runs once for each outer row (see `per_row`).
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::common::Spans;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::functions_aggregate::expr_fn::bool_or;
 use datafusion::logical_expr::expr::{AggregateFunction, Exists, InSubquery};
@@ -22,6 +20,7 @@ use lakewire_catalog::SqlType;
 use super::Binder;
 use super::compare::sort_key;
 use super::functions::{array_of_values, only_element};
+use super::inspect::{free_references, has_subquery, is_correlated, is_correlated_subquery, is_volatile};
 use super::rows::{Rows, compute, filter, project};
 use super::scope::Scope;
 use super::type_names::array_of;
@@ -158,28 +157,6 @@ fn subquery(plan: LogicalPlan) -> Result<Subquery> {
     Ok(Subquery { outer_ref_columns: free_references(&plan)?, subquery: Arc::new(plan), spans: Spans::new() })
 }
 
-/// The outer references, at any depth, to columns from outside the plan.
-pub(super) fn free_references(plan: &LogicalPlan) -> Result<Vec<Expr>> {
-    let mut free = Vec::new();
-    plan.apply(|node| {
-        let from_input = |reference: &Expr| {
-            matches!(reference, Expr::OuterReferenceColumn(_, column)
-                if node.inputs().iter().any(|input| input.schema().has_column(column)))
-        };
-        node.apply_expressions(|expr| {
-            expr.apply(|part| {
-                free.extend(matches!(part, Expr::OuterReferenceColumn(..)).then(|| part.clone()));
-                let nested = subquery_of(part).into_iter().flat_map(|subquery| &subquery.outer_ref_columns);
-                free.extend(nested.filter(|reference| !from_input(reference)).cloned());
-                Ok(TreeNodeRecursion::Continue)
-            })
-        })
-    })?;
-    let mut seen = HashSet::new();
-    free.retain(|reference| seen.insert(reference.to_string()));
-    Ok(free)
-}
-
 /// Whether a plan is one aggregate row over something that can be joined by its keys.
 fn is_joinable_aggregate(plan: &LogicalPlan) -> Result<bool> {
     let plain = plan.expressions().iter().all(|expr| !expr.contains_outer() && !has_subquery(expr));
@@ -199,11 +176,11 @@ fn is_joinable(plan: &LogicalPlan, allowed: fn(&Expr) -> bool) -> Result<bool> {
         LogicalPlan::Filter(filter) => split_conjunction(&filter.predicate).into_iter().all(|condition| {
             !is_correlated_subquery(condition)
                 && (!condition.contains_outer() || allowed(condition) && !has_subquery(condition))
-                && !condition.is_volatile()
+                && !is_volatile(condition)
         }),
         LogicalPlan::Join(join) if join.join_type != JoinType::Inner => false,
-        LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) | LogicalPlan::Join(_) => {
-            plan.expressions().iter().all(|expr| !is_correlated(expr) && !expr.is_volatile())
+        LogicalPlan::Projection(_) | LogicalPlan::Join(_) => {
+            plan.expressions().iter().all(|expr| !is_correlated(expr) && !is_volatile(expr))
         }
         _ => false,
     };
@@ -213,34 +190,4 @@ fn is_joinable(plan: &LogicalPlan, allowed: fn(&Expr) -> bool) -> Result<bool> {
 fn is_key_equality(condition: &Expr) -> bool {
     let pair = |inner: &Expr, outer: &Expr| matches!(inner, Expr::Column(_)) && !outer.any_column_refs();
     matches!(condition, Expr::BinaryExpr(e) if e.op == Operator::Eq && (pair(&e.left, &e.right) || pair(&e.right, &e.left)))
-}
-
-pub(super) fn subquery_of(expr: &Expr) -> Option<&Subquery> {
-    match expr {
-        Expr::ScalarSubquery(subquery) | Expr::Exists(Exists { subquery, .. }) => Some(subquery),
-        Expr::InSubquery(InSubquery { subquery, .. }) => Some(subquery),
-        _ => None,
-    }
-}
-
-fn any_part(expr: &Expr, test: impl Fn(&Expr) -> bool) -> bool {
-    expr.exists(|part| Ok(test(part))).expect("the test cannot fail")
-}
-
-pub(super) fn has_subquery(expr: &Expr) -> bool {
-    any_part(expr, |part| subquery_of(part).is_some())
-}
-
-pub(super) fn is_correlated_subquery(expr: &Expr) -> bool {
-    any_part(expr, |part| subquery_of(part).is_some_and(|subquery| !subquery.outer_ref_columns.is_empty()))
-}
-
-pub(super) fn is_correlated(expr: &Expr) -> bool {
-    expr.contains_outer() || is_correlated_subquery(expr)
-}
-
-/// Whether any expression of a plan or of its subqueries passes a test.
-pub(super) fn any_expr(plan: &LogicalPlan, test: fn(&Expr) -> bool) -> Result<bool> {
-    let stop_at = |expr: &Expr| Ok(if test(expr) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
-    Ok(plan.apply_with_subqueries(|node| node.apply_expressions(stop_at))? == TreeNodeRecursion::Stop)
 }

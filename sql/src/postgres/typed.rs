@@ -77,6 +77,19 @@ pub(super) fn case(branches: impl IntoIterator<Item = (Expr, Expr)>, otherwise: 
     Expr::Case(Case::new(None, branches, otherwise.map(Box::new)))
 }
 
+/// A `CASE` that computes only the branch it takes. DataFusion turns a plain boolean one into ANDs and ORs.
+pub(super) fn lazy_case(
+    branches: impl IntoIterator<Item = (Expr, Expr)>,
+    otherwise: Option<Expr>,
+    ty: SqlType,
+) -> Typed {
+    let mut choice = case(branches, otherwise);
+    if let (Expr::Case(choice), SqlType::Boolean) = (&mut choice, &ty) {
+        choice.expr = Some(Box::new(Expr::Literal(true.into(), None)));
+    }
+    Typed::new(choice, ty)
+}
+
 /// Joins conditions with AND or OR in a balanced tree, so that thousands of them need little stack.
 pub(super) fn join_all(mut conditions: Vec<Expr>, operator: Operator) -> Expr {
     match conditions.len() {

@@ -11,9 +11,9 @@ use datafusion::sql::sqlparser::ast::{self, SetExpr};
 use lakewire_catalog::{Column, SqlType};
 
 use super::coerce::Coercion;
+use super::inspect::has_subquery;
 use super::rows::{Output, Rows, one_row};
 use super::scope::Scope;
-use super::subquery::has_subquery;
 use super::typed::Typed;
 use crate::{Result, SqlState};
 
@@ -66,7 +66,8 @@ impl Scope<'_> {
         let constant = all(|cell| cell.as_literal().is_some());
         // DataFusion computes its `Values` node while it plans, when no subquery has run.
         let computable = constant || all(|cell| !has_subquery(cell) && !cell.contains_outer());
-        let fields = columns.iter().map(|column| column.data_type.field(self.binder.fresh_name(&column.name)));
+        // DataFusion gives its `Values` node these names whenever it rebuilds it.
+        let fields = columns.iter().zip(1..).map(|(column, number)| column.data_type.field(format!("column{number}")));
         let schema = Schema::new(fields.collect::<Vec<_>>());
         let mut cells: Vec<_> = cells.into_iter().map(Vec::into_iter).collect();
         let mut next_row = || cells.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>();

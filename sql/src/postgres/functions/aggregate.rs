@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
+use arrow::compute::SortOptions;
 use arrow::datatypes::{DECIMAL256_MAX_PRECISION, DataType, Decimal256Type, i256};
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{Expr, SortExpr, WindowFunctionDefinition, cast};
@@ -10,11 +11,13 @@ use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Functi
 use lakewire_catalog::SqlType::{self, *};
 
 use super::call::Call;
+use super::lists::{NULLS_LAST, sort_elements};
 use super::operator::one_nan;
+use super::recompute::Recompute;
 use super::{no_function, positional, window};
 use crate::postgres::calendar::{self, Span};
 use crate::postgres::coerce::{Coercion, is_integer, is_number, is_text};
-use crate::postgres::compare::{check_equality, sort_key};
+use crate::postgres::compare::{check_equality, peer_key, sort_key};
 use crate::postgres::errors::refuse;
 use crate::postgres::kernel::{Input, Kernel, each_row, strict};
 use crate::postgres::numeric::{self, divide_rounding, power_of_ten};
@@ -116,14 +119,17 @@ impl Clauses<'_> {
         let single = call.fits(std::slice::from_ref(&ty));
         if !matches!(name, "array_agg" | "string_agg" | "percentile_cont") {
             self.order_by.clear();
-        } else if self.distinct && self.order_by.is_empty() && !call.arguments.is_empty() {
-            // PostgreSQL finds distinct values by sorting.
-            self.order_by.push(binder.settle(call.arguments[0].clone())?.expr.sort(true, false));
-        } else if self.order_by.is_empty() && self.over.is_none() {
+        } else if self.order_by.is_empty() && self.over.is_none() && !self.distinct && name != "percentile_cont" {
             self.order_by = self.scope.order.to_vec();
         }
         match name {
-            "count" if single => self.call("count", call.take()?, BigInt),
+            "count" if single && self.distinct => {
+                Ok(Typed::new(self.raw(name, vec![peer_key(call.take()?.remove(0))?])?, BigInt))
+            }
+            "count" if single => self.call(name, call.take()?, BigInt),
+            _ if self.distinct && ty == Interval => {
+                Err(Error::unsupported(format_args!("{name} of distinct intervals")))
+            }
             "sum" | "avg" if single && (is_number(&ty) || ty == Interval) => {
                 self.total(call.take()?.remove(0), name == "avg")
             }
@@ -138,13 +144,13 @@ impl Clauses<'_> {
             "bool_and" | "every" if call.fits(&[Boolean]) => self.call("bool_and", call.take()?, Boolean),
             "bool_or" if call.fits(&[Boolean]) => self.call(name, call.take()?, Boolean),
             "bit_and" | "bit_or" | "bit_xor" if single && is_integer(&ty) => self.call(name, call.take()?, ty),
-            "array_agg" if single => self.call(name, call.take()?, array_of(ty)?),
+            "array_agg" if single => self.collect(call.take()?.remove(0)),
             "string_agg" if is_text(&ty) && call.fits(&[Text, Text]) => {
                 let [text, separator] = call.take_exactly()?;
                 refuse(&[(separator.expr.any_column_refs(), "string_agg with a separator that varies by row")])?;
                 // An array serves every frame and order, and a separator that is a parameter.
                 self.filter = self.filter.take().into_iter().chain([text.expr.clone().is_not_null()]).reduce(Expr::and);
-                let texts = self.call("array_agg", vec![text], SqlType::array_of(Text))?;
+                let texts = self.collect(text)?;
                 let separator = self.scope.scalar("concat", vec![separator])?;
                 self.scope.scalar("array_to_string", vec![texts, separator])
             }
@@ -174,6 +180,17 @@ impl Clauses<'_> {
         .map(Some)
     }
 
+    /// `array_agg`. Distinct values come sorted, which DataFusion gets wrong beside an aggregate in another order.
+    fn collect(&mut self, value: Typed) -> Result<Typed> {
+        let ty = array_of(value.sql_type().clone())?;
+        if !self.distinct {
+            return self.call("array_agg", vec![value], ty);
+        }
+        let key = std::mem::take(&mut self.order_by).into_iter().next();
+        let order = key.map_or(NULLS_LAST, |key| SortOptions { descending: !key.asc, nulls_first: key.nulls_first });
+        Ok(sort_elements(self.call("array_agg", vec![value], ty)?, order))
+    }
+
     /// `sum`, or `avg`.
     fn total(&self, value: Typed, mean: bool) -> Result<Typed> {
         let (binder, ty) = (self.scope.binder, value.sql_type().clone());
@@ -187,7 +204,6 @@ impl Clauses<'_> {
                 return binder.cast(total, if mean { &Double } else { &ty }, Coercion::Assignment, None);
             }
             Interval => {
-                refuse(&[(self.distinct, "a sum of distinct intervals")])?;
                 let part = |name, pick: fn((i64, i64, i64)) -> i64| {
                     let part = Kernel::new(name, BigInt, strict!(|span: Span| pick(calendar::parts(span))))
                         .call([value.clone()]);
@@ -267,9 +283,13 @@ impl Clauses<'_> {
 
     /// The column that will hold DataFusion's aggregate of this name.
     fn raw(&self, name: &str, arguments: Vec<Expr>) -> Result<Expr> {
+        let exact = matches!(&arguments[0], Expr::Cast(cast) if !cast.field.data_type().is_floating());
         let function = self.scope.binder.state.aggregate_functions().get(name);
         let function = Arc::clone(function.ok_or_else(|| Error::unsupported(format_args!("the aggregate {name}")))?);
-        if self.over.is_some() {
+        if let Some(over) = &self.over {
+            let retracts = matches!(name, "count" | "min" | "max" | "array_agg") || name == "sum" && exact;
+            let recomputed = !retracts && !over.window_frame.is_ever_expanding();
+            let function = if recomputed { Arc::new(Recompute(function).into()) } else { function };
             return Ok(self.over(function.into(), arguments));
         }
         let (filter, order_by) = (self.filter.clone().map(Box::new), self.order_by.clone());

@@ -1,31 +1,21 @@
 //! Arrays, which have one dimension and start at 1, and the functions that return sets, which are made as arrays.
 
-use std::cmp::Ordering;
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, Int32Array, Int64Array, ListArray, ListBuilder, StringBuilder,
-    make_comparator, new_empty_array,
-};
-use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::compute::{SortOptions, interleave, sort, take};
-use arrow::datatypes::{Field, Int32Type};
-use datafusion::common::ScalarValue;
-use datafusion::common::utils::normalize_float_zero;
-use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{Expr, Operator};
+use arrow::array::{Array, ArrayRef, AsArray, Int32Array, Int64Array, ListArray, new_empty_array};
+use arrow::compute::take;
+use arrow::datatypes::Int32Type;
+use datafusion::logical_expr::Expr;
 use lakewire_catalog::SqlType::{self, *};
 
 use super::call::Call;
+use super::lists::{comparator, element_type, gather, lists, span};
 use crate::postgres::coerce::{room_for_untyped, wider};
-use crate::postgres::compare::{check_equality, is_in};
+use crate::postgres::compare::check_equality;
 use crate::postgres::kernel::{Kernel, each_row, strict};
 use crate::postgres::type_names::array_of;
 use crate::postgres::typed::Typed;
-use crate::{Error, Result, SqlState};
-
-/// About PostgreSQL's limit on the elements of an array; here it is on those of a batch.
-pub(super) const MAX_ELEMENTS: usize = 1 << 27;
+use crate::{Result, SqlState};
 
 pub(super) fn bind(call: &mut Call) -> Result<Option<Typed>> {
     match call.name() {
@@ -229,131 +219,4 @@ pub(in crate::postgres) fn ordinals(arrays: impl Iterator<Item = Expr>) -> Expr 
         lists(Arc::new(Int64Array::from_iter_values(numbers)), lengths)
     };
     Kernel::new("ordinals", SqlType::array_of(BigInt), run).call(arrays.map(|expr| Typed { expr, ty: None })).expr
-}
-
-/// `value operator ANY (array)` or `ALL`, for elements of the value's type. A subquery gives NULL for no rows.
-pub(in crate::postgres) fn quantified(
-    value: Typed,
-    operator: Operator,
-    all: bool,
-    array: Typed,
-    null_is_empty: bool,
-) -> Expr {
-    // ALL holds unless the opposite holds for ANY.
-    let sought = if all { operator.negate().unwrap_or(operator) } else { operator };
-    let run = move |arrays: &[ArrayRef]| {
-        let mut lists = arrays[1].as_list::<i32>().clone();
-        let rows = if lists.len() == 1 { arrays[0].len() } else { lists.len() };
-        let search = sought == Operator::Eq && lists.len() == 1 && rows > 1 && lists.is_valid(0);
-        if search {
-            let sorted = sort(&normalize_float_zero(&lists.value(0)), Some(NULLS_LAST))?;
-            lists = self::lists(sorted.clone(), [Some(sorted.len())])?.as_list().clone();
-        }
-        let (elements, order) = (lists.values(), comparator(&arrays[0], lists.values())?);
-        let results = (0..rows).map(|row| {
-            let (value, list) = (row.min(arrays[0].len() - 1), row.min(lists.len() - 1));
-            let mut range = span(&lists, list);
-            if range.is_empty() || arrays[0].is_null(value) {
-                return (range.is_empty() && (null_is_empty || lists.is_valid(list))).then_some(all);
-            }
-            let last = range.end - 1;
-            while search && range.len() > 1 {
-                let middle = range.start.midpoint(range.end);
-                range = if order(value, middle).is_lt() { range.start..middle } else { middle..range.end };
-            }
-            let found = range.clone().any(|at| elements.is_valid(at) && holds(sought, order(value, at)));
-            (found || !range.chain([last]).any(|at| elements.is_null(at))).then_some(found != all)
-        });
-        Ok(Arc::new(BooleanArray::from_iter(results)) as ArrayRef)
-    };
-    let name = format!("{operator} {}{}", if all { "all" } else { "any" }, if null_is_empty { " row" } else { "" });
-    let mut kernel = Kernel::new(name, Boolean, run).sharing_constants();
-    if sought == Operator::Eq {
-        if let Some(test) = as_in_list(&[value.expr.clone(), array.expr.clone()], all) {
-            return test;
-        }
-        let rewrite: fn(&[Expr], &SimplifyContext) -> _ =
-            if all { |e, _| as_in_list(e, true) } else { |e, _| as_in_list(e, false) };
-        kernel = kernel.rewriting(rewrite);
-    }
-    kernel.call([value, array]).expr
-}
-
-/// Pruning understands `IN`, so a search in a constant array becomes one.
-fn as_in_list(arguments: &[Expr], negated: bool) -> Option<Expr> {
-    let ScalarValue::List(list) = arguments[1].as_literal()? else { return None };
-    let elements = list.iter().next()?.filter(|elements| !elements.is_empty())?;
-    let items =
-        (0..elements.len()).map(|at| Some(Expr::Literal(ScalarValue::try_from_array(&elements, at).ok()?, None)));
-    Some(is_in(arguments[0].clone(), items.collect::<Option<_>>()?, negated))
-}
-
-fn holds(operator: Operator, order: Ordering) -> bool {
-    match operator {
-        Operator::Eq => order.is_eq(),
-        Operator::Lt => order.is_lt(),
-        Operator::LtEq => order.is_le(),
-        Operator::Gt => order.is_gt(),
-        Operator::GtEq => order.is_ge(),
-        _ => order.is_ne(),
-    }
-}
-
-const NULLS_LAST: SortOptions = SortOptions { descending: false, nulls_first: false };
-
-fn comparator(left: &ArrayRef, right: &ArrayRef) -> Result<arrow::array::DynComparator> {
-    Ok(make_comparator(&normalize_float_zero(left), &normalize_float_zero(right), NULLS_LAST)?)
-}
-
-/// Where a row's elements are among all. A NULL has none.
-fn span(lists: &ListArray, row: usize) -> std::ops::Range<usize> {
-    if lists.is_null(row) { 0..0 } else { lists.offsets()[row] as usize..lists.offsets()[row + 1] as usize }
-}
-
-/// Lists of the elements that `picks` names for each row, by source and position.
-fn gather(
-    sources: &[&ArrayRef],
-    rows: usize,
-    picks: impl Fn(usize) -> Option<Vec<(usize, usize)>>,
-) -> Result<ArrayRef> {
-    let mut all = Vec::new();
-    let lengths: Vec<_> =
-        (0..rows).map(|row| picks(row).inspect(|picks| all.extend(picks)).map(|picks| picks.len())).collect();
-    let sources: Vec<&dyn Array> = sources.iter().map(|source| source.as_ref()).collect();
-    lists(interleave(&sources, &all)?, lengths)
-}
-
-/// Cuts elements into lists of the given lengths.
-pub(super) fn lists(elements: ArrayRef, lengths: impl AsRef<[Option<usize>]>) -> Result<ArrayRef> {
-    if elements.len() > MAX_ELEMENTS {
-        return Err(too_many_elements());
-    }
-    let field = Arc::new(Field::new_list_field(elements.data_type().clone(), true));
-    let offsets = OffsetBuffer::from_lengths(lengths.as_ref().iter().map(|length| length.unwrap_or(0)));
-    let nulls = NullBuffer::from_iter(lengths.as_ref().iter().map(Option::is_some));
-    Ok(Arc::new(ListArray::try_new(field, offsets, elements, Some(nulls))?))
-}
-
-pub(super) fn too_many_elements() -> Error {
-    SqlState::PROGRAM_LIMIT_EXCEEDED.error(format!("array size exceeds the maximum allowed ({MAX_ELEMENTS})"))
-}
-
-pub(super) fn lists_of_texts<'a>(rows: impl Iterator<Item = Option<Vec<Option<&'a str>>>>) -> ArrayRef {
-    let mut lists = ListBuilder::new(StringBuilder::new());
-    lists.extend(rows);
-    Arc::new(lists.finish())
-}
-
-/// The same lists, with no elements that belong to none of them.
-pub(in crate::postgres) fn compact(array: &ArrayRef) -> Result<ListArray> {
-    let lists = array.as_list::<i32>();
-    if (0..lists.len()).map(|row| span(lists, row).len()).sum::<usize>() == lists.values().len() {
-        return Ok(lists.clone());
-    }
-    let picks = |row| lists.is_valid(row).then(|| span(lists, row).map(|at| (0, at)).collect());
-    Ok(gather(&[lists.values()], lists.len(), picks)?.as_list().clone())
-}
-
-pub(super) fn element_type(ty: &SqlType) -> &SqlType {
-    if let Array(element) = ty { element } else { ty }
 }

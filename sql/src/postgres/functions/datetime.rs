@@ -18,6 +18,9 @@ use crate::postgres::kernel::{Kernel, each_row, strict};
 use crate::postgres::typed::Typed;
 use crate::{Error, Result, SqlState};
 
+/// The names of `make_interval`'s arguments.
+pub(super) const INTERVAL_FIELDS: [&str; 7] = ["years", "months", "weeks", "days", "hours", "mins", "secs"];
+
 pub(super) fn operator(call: &mut Call) -> Result<Option<Typed>> {
     // A sum or product is matched with its more telling operand first.
     let weight = |position| {
@@ -81,11 +84,12 @@ pub(super) fn operator(call: &mut Call) -> Result<Option<Typed>> {
 pub(super) fn bind(call: &mut Call) -> Result<Option<Typed>> {
     let (binder, zone) = (call.binder, call.binder.zone());
     let as_type = |ty| binder.cast(now(), &ty, Coercion::Explicit, None);
+    let zeros = || vec![Typed::constant(0, Integer); INTERVAL_FIELDS.len()];
     // A date goes to the zoned form of a function, as that is PostgreSQL's preferred type.
     let plain = (0..3).any(|position| call.ty(position) == Some(Timestamp));
     match call.name() {
         "now" | "current_timestamp" | "transaction_timestamp" | "statement_timestamp" if call.fits(&[]) => Ok(now()),
-        "clock_timestamp" if call.fits(&[]) => Ok(clock("clock_timestamp").volatility(Volatility::Volatile).call([])),
+        "clock_timestamp" if call.fits(&[]) => Ok(clock("clock_timestamp").call([])),
         "current_date" if call.fits(&[]) => as_type(Date),
         "localtimestamp" if call.fits(&[]) => as_type(Timestamp),
         "localtime" if call.fits(&[]) => as_type(Time),
@@ -104,7 +108,7 @@ pub(super) fn bind(call: &mut Call) -> Result<Option<Typed>> {
         }
         "date_trunc" if call.fits(&[Text, TimestampTz, Text]) => call.kernel(
             TimestampTz,
-            strict!(|unit: &str, time: i64, zone: &str| { fields::truncate(unit, time, Some(named_zone(zone)?))? }),
+            strict!(|unit: &str, time: i64, zone: &str| fields::truncate(unit, time, Some(named_zone(zone)?))?),
         ),
         "date_bin"
             if let Some(ty) = [Timestamp, TimestampTz]
@@ -152,6 +156,23 @@ pub(super) fn bind(call: &mut Call) -> Result<Option<Typed>> {
                 checked_timestamp(Some(make_date(year, month, day)? * DAY + make_time(hour, minute, second)?))?
             }),
         ),
+        "make_interval"
+            if call.fits_with(&[Integer, Integer, Integer, Integer, Integer, Integer, Double], &zeros()) =>
+        {
+            call.kernel(
+                Interval,
+                strict!(|years: i32, months: i32, weeks: i32, days: i32, hours: i32, minutes: i32, seconds: f64| {
+                    let [years, months, weeks, days, hours, minutes] =
+                        [years, months, weeks, days, hours, minutes].map(i64::from);
+                    let seconds = if seconds.is_nan() { i64::MAX } else { (seconds * 1e6).round_ties_even() as i64 };
+                    span(
+                        years * 12 + months,
+                        weeks * 7 + days,
+                        (hours * HOUR + minutes * MINUTE).saturating_add(seconds),
+                    )?
+                }),
+            )
+        }
         "to_timestamp" if call.fits(&[Double]) => call.kernel(
             TimestampTz,
             strict!(|seconds: f64| {
@@ -187,11 +208,13 @@ impl Binder {
 
 fn clock(name: &str) -> Kernel {
     Kernel::new(name, TimestampTz, |arrays: &[_]| each_row(arrays, |_| Ok(Utc::now().timestamp_micros())))
+        .volatility(Volatility::Volatile)
 }
 
 /// The optimizer makes it the statement's start. An expression that is run without it reads the clock.
+/// It is marked volatile, or the optimizer would first take it for a constant and read the clock for each call.
 fn now() -> Typed {
-    let kernel = clock("now").volatility(Volatility::Stable).rewriting(|_, context| {
+    let kernel = clock("now").rewriting(|_, context| {
         let start = context.query_execution_start_time()?.timestamp_micros();
         Some(Expr::Literal(ScalarValue::TimestampMicrosecond(Some(start), Some(lakewire_table::UTC.into())), None))
     });

@@ -8,11 +8,13 @@ use datafusion::logical_expr::{Operator, Volatility, cast, lit};
 use lakewire_catalog::SqlType::{self, *};
 
 use super::call::{Call, native};
-use crate::postgres::coerce::{Coercion, common_type};
+use crate::postgres::coerce::{Coercion, common_type, is_integer};
 use crate::postgres::compare::{operand_type, sort_key};
 use crate::postgres::errors::refuse;
 use crate::postgres::expr::coalesce;
+use crate::postgres::inspect::is_volatile;
 use crate::postgres::kernel::Kernel;
+use crate::postgres::numeric;
 use crate::postgres::typed::{Typed, case};
 use crate::{Error, Result};
 
@@ -22,19 +24,22 @@ pub(super) fn bind(call: &mut Call) -> Result<Option<Typed>> {
     Ok(Some(match name {
         "coalesce" if count > 0 => {
             let (values, ty) = binder.unify("COALESCE", all())?;
-            let repeated = values[..count - 1].iter().any(|value| value.expr.is_volatile());
+            let repeated = values[..count - 1].iter().any(|value| is_volatile(&value.expr));
             refuse(&[(repeated, "a volatile expression before the last argument of COALESCE")])?;
             coalesce(values, ty)
         }
         "nullif" if count == 2 => {
             let values = all();
-            refuse(&[(values[0].expr.is_volatile(), "a volatile expression in NULLIF")])?;
+            refuse(&[(is_volatile(&values[0].expr), "a volatile expression in NULLIF")])?;
             let equal = binder.compare(values[0].clone(), Operator::Eq, values[1].clone())?;
             let ty = match (&values[0].ty, &values[1].ty) {
-                (Some(own @ Numeric(_)), Some(other)) if let Some(Numeric(_)) = operand_type(own, other) => own.clone(),
-                (Some(own), Some(other)) if let Some(ty @ (Numeric(_) | Double)) = operand_type(own, other) => {
-                    if *own == Real { Real } else { ty }
+                (Some(own), Some(other))
+                    if *own != Real
+                        && let Some(Double) = operand_type(own, other) =>
+                {
+                    Double
                 }
+                (Some(own), Some(Numeric(_))) if is_integer(own) => numeric::with_scale(0),
                 (Some(own), _) => own.clone(),
                 (None, _) => common_type("NULLIF", &values)?,
             };

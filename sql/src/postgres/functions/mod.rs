@@ -7,11 +7,15 @@ mod aggregate;
 mod array;
 mod call;
 mod datetime;
+mod encoding;
 mod fields;
 mod general;
+mod lists;
 mod math;
 mod operator;
 mod pattern;
+mod quantified;
+mod recompute;
 mod series;
 mod text;
 mod to_char;
@@ -20,11 +24,15 @@ mod window;
 
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments};
 
-pub(super) use self::array::{array_of_values, compact, only_element, ordinals, quantified, subscript};
+use lakewire_catalog::SqlType;
+
+pub(super) use self::array::{array_of_values, only_element, ordinals, subscript};
 use self::call::Call;
+pub(super) use self::lists::compact;
 pub(super) use self::operator::no_operator;
+pub(super) use self::quantified::{compare_arrays, quantified};
 use super::errors::refuse;
-use super::scope::{Scope, name_parts};
+use super::scope::{Scope, identifier, name_parts};
 use super::typed::Typed;
 use crate::{Error, Result, SqlState};
 
@@ -33,7 +41,7 @@ const LACKING: &str = "json_ jsonb_ pg_ txid_ has_ lo_ xml_ ts_ to_json to_jsonb
     to_tsvector to_tsquery plainto_tsquery websearch_to_tsquery to_char to_date to_timestamp to_number to_regclass \
     to_regtype format_type quote_ident convert convert_to convert_from normalize nextval currval setval lastval \
     set_config setseed random_normal uuidv7 array_fill array_dims array_positions array_replace array_sort \
-    array_shuffle array_sample trim_array generate_subscripts regexp_matches regexp_instr regexp_substr make_interval \
+    array_shuffle array_sample trim_array generate_subscripts regexp_matches regexp_instr regexp_substr \
     make_timestamptz isfinite timeofday current_time mode percentile_disc range_agg scale min_scale trim_scale \
     factorial get_bit set_bit set_byte sind cosd tand asind acosd atand atan2d erf erfc l1_distance l2_distance \
     l2_normalize cosine_distance inner_product vector_norm subvector binary_quantize col_description obj_description";
@@ -57,7 +65,11 @@ impl Scope<'_> {
         if window::is_window_function(&name) {
             return Err(SqlState::WRONG_OBJECT_TYPE.error(format!("window function {name} requires an OVER clause")));
         }
-        let value = self.scalar(&name, self.exprs(positional(&list.args)?)?)?;
+        let arguments = match name.as_str() {
+            "make_interval" => self.by_name(&list.args, &datetime::INTERVAL_FIELDS)?,
+            _ => self.exprs(positional(&list.args)?)?,
+        };
+        let value = self.scalar(&name, arguments)?;
         if list.duplicate_treatment.is_some()
             || !list.clauses.is_empty()
             || function.filter.is_some()
@@ -68,6 +80,27 @@ impl Scope<'_> {
         Ok(value)
     }
 
+    /// Puts arguments that may be named in the order of `names`. Those left out are zero.
+    fn by_name(&self, arguments: &[FunctionArg], names: &[&str]) -> Result<Vec<Typed>> {
+        let mut values = vec![None; names.len()];
+        for (position, argument) in arguments.iter().enumerate() {
+            let (position, value) = match argument {
+                FunctionArg::Unnamed(value) => (Some(position), value),
+                FunctionArg::Named { name, arg, .. }
+                | FunctionArg::ExprNamed { name: ast::Expr::Identifier(name), arg, .. } => {
+                    (names.iter().position(|known| *known == identifier(name)), arg)
+                }
+                FunctionArg::ExprNamed { arg, .. } => (None, arg),
+            };
+            let (Some(slot @ None), FunctionArgExpr::Expr(value)) = (position.and_then(|at| values.get_mut(at)), value)
+            else {
+                return Err(SqlState::UNDEFINED_FUNCTION.error(format!("unknown or repeated argument {argument}")));
+            };
+            *slot = Some(self.expr(value)?);
+        }
+        Ok(values.into_iter().map(|value| value.unwrap_or_else(|| Typed::constant(0, SqlType::Integer))).collect())
+    }
+
     /// Calls a function that is neither an aggregate nor a window function.
     pub(super) fn scalar(&self, name: &str, arguments: Vec<Typed>) -> Result<Typed> {
         let call = &mut Call::new(self.binder, name, arguments);
@@ -76,7 +109,7 @@ impl Scope<'_> {
                 let message = format!("set-returning functions are not allowed in {}", self.clause);
                 return Err(SqlState::FEATURE_NOT_SUPPORTED.error(message));
             };
-            let element = array::element_type(array.sql_type()).clone();
+            let element = lists::element_type(array.sql_type()).clone();
             return Ok(Typed::new(sets.add(self.binder, name, array.expr), element));
         }
         for family in

@@ -8,8 +8,8 @@ use datafusion::functions::regex::regexpreplace::regexp_replace;
 use datafusion::logical_expr::{Expr, Like};
 use lakewire_catalog::SqlType::{self, *};
 
-use super::array::lists_of_texts;
 use super::call::Call;
+use super::lists::lists_of_texts;
 use crate::postgres::errors::invalid_argument;
 use crate::postgres::kernel::{Kernel, strict};
 use crate::postgres::typed::Typed;

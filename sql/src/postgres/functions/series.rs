@@ -4,8 +4,8 @@ use arrow::array::{Array, ArrayRef};
 use datafusion::logical_expr::Volatility;
 use lakewire_catalog::SqlType::{self, *};
 
-use super::array::{MAX_ELEMENTS, lists, too_many_elements};
 use super::call::Call;
+use super::lists::{MAX_ELEMENTS, lists, too_many_elements};
 use super::operator::number_type;
 use crate::Result;
 use crate::postgres::calendar::{self, Span};

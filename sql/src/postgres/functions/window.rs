@@ -9,7 +9,7 @@ use lakewire_catalog::SqlType::{self, *};
 use super::aggregate::Clauses;
 use super::call::Call;
 use crate::postgres::coerce::{Coercion, common_type, is_number};
-use crate::postgres::compare::sort_key;
+use crate::postgres::compare::{peer_key, sort_key};
 use crate::postgres::errors::refuse;
 use crate::postgres::scope::{Scope, identifier};
 use crate::postgres::select::sorted;
@@ -49,6 +49,10 @@ pub(super) fn bind(call: &mut Call, clauses: &Clauses) -> Result<Option<Typed>> 
             call.name()
         )));
     }
+    // DataFusion takes a NULL offset for none.
+    let given = count
+        .filter(|count| count.as_literal().is_none_or(ScalarValue::is_null))
+        .map(|count| count.clone().is_not_null());
     let over = |arguments| clauses.over(function.clone().into(), arguments);
     // DataFusion takes only a literal as the default.
     let column = match arguments.len() {
@@ -61,7 +65,7 @@ pub(super) fn bind(call: &mut Call, clauses: &Clauses) -> Result<Option<Typed>> 
         }
         _ => over(arguments),
     };
-    Ok(Some(Typed::new(column, returns)))
+    Ok(Some(Typed::new(given.into_iter().fold(column, |column, given| case([(given, column)], None)), returns)))
 }
 
 impl Scope<'_> {
@@ -72,14 +76,24 @@ impl Scope<'_> {
         };
         let settled = |expr| self.binder.settle(self.expr(expr)?);
         let partition_by =
-            window.partition_by.iter().map(|expr| sort_key(settled(expr)?)).collect::<Result<Vec<_>>>()?;
+            window.partition_by.iter().map(|expr| peer_key(settled(expr)?)).collect::<Result<Vec<_>>>()?;
         let values = window.order_by.iter().map(|key| settled(&key.expr)).collect::<Result<Vec<_>>>()?;
         let keys = values.iter().zip(&window.order_by).map(|(value, key)| sorted(value.clone(), key));
         let mut order_by = keys.collect::<Result<Vec<_>>>()?;
-        let window_frame = match &window.window_frame {
+        for (key, value) in order_by.iter_mut().zip(&values) {
+            key.expr = peer_key(value.clone())?;
+        }
+        let mut window_frame = match &window.window_frame {
             None => WindowFrame::new((!order_by.is_empty()).then_some(false)),
             Some(frame) => self.frame(frame, &values)?,
         };
+        // Without an offset the two mean the same, and DataFusion has RANGE only for some types.
+        if window_frame.units == WindowFrameUnits::Range
+            && values.first().is_some_and(|key| matches!(key.sql_type(), Time | Uuid | Bytea | Vector(_)))
+        {
+            window_frame =
+                WindowFrame::new_bounds(WindowFrameUnits::Groups, window_frame.start_bound, window_frame.end_bound);
+        }
         let invalid = |_| {
             SqlState::WINDOWING_ERROR.error("this frame needs ORDER BY, with exactly one column for a RANGE offset")
         };

@@ -111,7 +111,7 @@ impl<'a> Connection<'a> {
         let tag = match self.session.execute(prepared, values).await? {
             Outcome::Rows(rows) => return Ok(Some(Cursor::new(rows))),
             Outcome::Done(tag) => tag,
-            Outcome::CopyIn(copy) => self.copy_in(copy).await?,
+            Outcome::CopyIn(copy) => self.copy_in(*copy).await?,
             Outcome::Deallocate(Some(name)) => {
                 self.statements.remove(&name).ok_or_else(|| super::extended::no_statement(&name))?;
                 "DEALLOCATE".into()

@@ -47,6 +47,7 @@ pub struct Snapshot {
     pub(crate) partitions: Vec<Partition>,
     columns: Arc<[HudiColumn]>,
     groups: FileGroups,
+    estimated_rows: u64,
 }
 
 impl Snapshot {
@@ -81,6 +82,8 @@ impl Snapshot {
             _ => avro::read_schema(&avro_schema, &source)?.into(),
         };
         let partitions = groups.partitions(&config, &columns);
+        let estimated_rows =
+            partitions.iter().flat_map(|partition| &partition.files).filter_map(|file| file.rows).sum();
         Ok(Self {
             storage: storage.clone(),
             folder: folder.clone(),
@@ -90,6 +93,7 @@ impl Snapshot {
             partitions,
             columns,
             groups,
+            estimated_rows,
         })
     }
 
@@ -100,7 +104,7 @@ impl Snapshot {
 
     /// For planning only: leaves out the files of archived commits.
     pub fn estimated_rows(&self) -> u64 {
-        self.partitions.iter().flat_map(|partition| &partition.files).filter_map(|file| file.rows).sum()
+        self.estimated_rows
     }
 
     /// Whether the instant has completed, on the active timeline or before it.

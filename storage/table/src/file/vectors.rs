@@ -144,14 +144,13 @@ impl<'a> VectorChunk<'a> {
         self.storage.cache.get(&self.footer.path, Item::Codes(self.chunk, metric))
     }
 
-    pub fn codes(&mut self, metric: Metric, keep: bool) -> Result<Arc<Codes>> {
+    pub fn codes(&mut self, metric: Metric) -> Result<Arc<Codes>> {
         let (storage, footer, item) = (self.storage, self.footer, Item::Codes(self.chunk, metric));
-        let mut build = || {
+        storage.cache.get_or_make(&footer.path, item, || {
             let all = self.all(false)?;
             let present = Positions::non_null(&all);
             Ok(as_vectors(all.as_fixed_size_list(), |vectors| Codes::build(metric, vectors, present.rows())))
-        };
-        if keep { storage.cache.get_or_make(&footer.path, item, build) } else { build().map(Arc::new) }
+        })
     }
 
     /// Replaces the buffer with one row's vector. Returns false if it is NULL.

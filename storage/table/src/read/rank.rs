@@ -13,8 +13,6 @@ use super::{Counter, Scan, parallel};
 use crate::file::{VectorReader, as_vectors, search_element};
 use crate::{Error, HudiType, Result, VectorType};
 
-/// From this many queries on, codes repay their making within one search.
-const QUERIES_WORTH_CODES: usize = 4;
 /// Multiply-adds that keep one core busy for much longer than another takes to wake.
 const LONG_SEARCH: usize = 4 << 20;
 
@@ -62,13 +60,7 @@ impl Scan {
         let positions = selected.intersect(&chunk.layout()?.present);
         self.count(Counter::RowsScored, positions.len() * search.query_count());
 
-        let codes = match keep_codes {
-            true => Some(chunk.codes(search.metric(), true)?),
-            false => match chunk.cached_codes(search.metric()) {
-                None if search.query_count() >= QUERIES_WORTH_CODES => Some(chunk.codes(search.metric(), false)?),
-                cached => cached,
-            },
-        };
+        let codes = if keep_codes { Some(chunk.codes(search.metric())?) } else { chunk.cached_codes(search.metric()) };
         let outcome = codes.map(|codes| collector.scan_codes(block as u32, &codes, positions.rows()));
         if !matches!(outcome, Some(Outcome::Done)) {
             let raw = chunk.all(keep_raw)?;

@@ -1,0 +1,77 @@
+//! What one run of a plan brings with it.
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use chrono::{DateTime, Utc};
+use datafusion::common::ScalarValue;
+use datafusion::common::metadata::FieldMetadata;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::execution::TaskContext;
+use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::expr::Placeholder;
+use lakewire_catalog::{CatalogTable, TableState};
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use crate::session::Environment;
+use crate::{Result, SqlState};
+
+pub(crate) struct Execution {
+    /// One row each.
+    parameters: Vec<ArrayRef>,
+    pub lifted_vectors: Arc<[String]>,
+    /// What `now()` gives.
+    pub started: DateTime<Utc>,
+    pub cancel: CancellationToken,
+    /// One snapshot of each table, however often the statement reads it.
+    tables: Mutex<Vec<(Arc<CatalogTable>, TableState)>>,
+}
+
+impl Execution {
+    pub fn new(parameters: Vec<ArrayRef>, lifted_vectors: Arc<[String]>, started: DateTime<Utc>) -> Self {
+        Self { parameters, lifted_vectors, started, cancel: CancellationToken::new(), tables: Mutex::default() }
+    }
+
+    /// DataFusion hands this to every plan node.
+    pub fn into_context(self: Arc<Self>, environment: &Environment) -> Arc<TaskContext> {
+        let (config, runtime) =
+            (environment.state.config().clone().with_extension(self), environment.state.runtime_env().clone());
+        // A physical plan looks up no function by name.
+        let (scalar, higher_order, aggregate, window) = Default::default();
+        Arc::new(TaskContext::new(None, String::new(), config, scalar, higher_order, aggregate, window, runtime))
+    }
+
+    pub fn of(context: &TaskContext) -> Arc<Self> {
+        context.session_config().get_extension().expect("every context is made from an execution")
+    }
+
+    pub fn state_of(&self, table: &Arc<CatalogTable>) -> Result<TableState> {
+        let mut tables = self.tables.lock();
+        if let Some((_, state)) = tables.iter().find(|(known, _)| Arc::ptr_eq(known, table)) {
+            return Ok(state.clone());
+        }
+        let state = table.current()?;
+        tables.push((table.clone(), state.clone()));
+        Ok(state)
+    }
+
+    pub fn forget_tables(&self) {
+        self.tables.lock().clear();
+    }
+
+    /// The value of `$n`.
+    pub fn parameter(&self, id: &str) -> Result<&ArrayRef> {
+        let value = id[1..].parse::<usize>().ok().and_then(|number| self.parameters.get(number.checked_sub(1)?));
+        value.ok_or_else(|| SqlState::UNDEFINED_PARAMETER.error(format!("there is no parameter {id}")))
+    }
+
+    /// Replaces parameters by their values.
+    pub fn bind(&self, expr: Expr) -> datafusion::error::Result<Transformed<Expr>> {
+        expr.transform_up(|part| {
+            let Expr::Placeholder(Placeholder { id, field }) = &part else { return Ok(Transformed::no(part)) };
+            let tags = field.as_ref().map(|field| FieldMetadata::from(field.as_ref())).filter(|tags| !tags.is_empty());
+            Ok(Transformed::yes(Expr::Literal(ScalarValue::try_from_array(self.parameter(id)?, 0)?, tags)))
+        })
+    }
+}

@@ -1,0 +1,14 @@
+//! Plans are made once and run many times. A plan holds no snapshot, parameter or clock: each [`Execution`] brings
+//! its own.
+
+mod execution;
+mod explain;
+mod query;
+mod resolver;
+mod statement;
+
+pub(crate) use execution::Execution;
+pub(crate) use explain::explain;
+pub(crate) use query::{QueryPlan, has_subquery};
+pub(crate) use resolver::{NamedTable, Resolver};
+pub(crate) use statement::{Action, Plan, PlanKey, renamed};

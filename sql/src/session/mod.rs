@@ -1,0 +1,13 @@
+//! One client's conversation: its settings, its transaction block and the statements that it runs.
+
+mod environment;
+mod functions;
+mod outcome;
+mod run;
+mod settings;
+mod state;
+
+pub(crate) use environment::Environment;
+pub use outcome::{Notice, Outcome, Rows};
+pub(crate) use settings::{Settings, is_hudi_tuning, is_utf8};
+pub use state::{Canceller, Prepared, Session, TransactionStatus};

@@ -77,7 +77,12 @@ impl Binder {
             Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq => sort_key,
             _ => equality_key,
         };
-        Ok(binary(key(left)?, operator, key(right)?))
+        let (left, right) = (key(left)?, key(right)?);
+        // The column goes first: in a join's condition DataFusion takes `5 = x` and `x = 5` to contradict each other.
+        Ok(match operator.swap() {
+            Some(swapped) if !left.any_column_refs() && right.any_column_refs() => binary(right, swapped, left),
+            _ => binary(left, operator, right),
+        })
     }
 
     /// The operands as one type. A literal takes the other's where that changes no answer.

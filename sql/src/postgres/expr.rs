@@ -8,9 +8,9 @@ use super::coerce::Coercion;
 use super::column_name::trim_function;
 use super::compare::comparison;
 use super::errors::too_complex;
-use super::functions::{is_keyword_function, like_operator};
+use super::functions::{is_keyword_function, like_operator, subscript};
 use super::guard::join_guarded;
-use super::inspect::is_volatile;
+use super::inspect::check_repeatable;
 use super::literal::{number, signed_number};
 use super::precedence::regroup;
 use super::scope::{Scope, identifier};
@@ -20,9 +20,18 @@ use crate::{Error, Result, SqlState};
 
 /// The parser limits nesting, but not chains such as `a + b + ...`, which each later step walks by recursion.
 const MAX_CHAIN: usize = 500;
+/// Other chains, such as one of casts, are also bound by recursion.
+const MAX_DEPTH: usize = 128;
 
 impl Scope<'_> {
     pub fn expr(&self, expr: &ast::Expr) -> Result<Typed> {
+        if self.depth == MAX_DEPTH {
+            return Err(too_complex());
+        }
+        Scope { depth: self.depth + 1, ..*self }.term(expr)
+    }
+
+    fn term(&self, expr: &ast::Expr) -> Result<Typed> {
         use ast::Expr::*;
         match expr {
             _ if let Some(regrouped) = regroup(expr) => self.expr(&regrouped),
@@ -234,11 +243,9 @@ impl Scope<'_> {
     ) -> Result<Typed> {
         let scope = Scope { clause: "CASE", sets: None, ..*self };
         let operand = operand.map(|operand| self.binder.settle(scope.expr(operand)?)).transpose()?;
-        // Each branch computes the operand again.
-        super::errors::refuse(&[(
-            branches.len() > 1 && operand.as_ref().is_some_and(|operand| is_volatile(&operand.expr)),
-            "a volatile expression after CASE",
-        )])?;
+        if let (Some(operand), [_, _, ..]) = (&operand, branches) {
+            check_repeatable(&operand.expr, "CASE")?;
+        }
         let conditions = branches.iter().map(|branch| match &operand {
             Some(operand) => self.binder.compare(operand.clone(), Operator::Eq, scope.expr(&branch.condition)?),
             None => scope.boolean(&branch.condition, "CASE/WHEN"),
@@ -260,7 +267,7 @@ impl Scope<'_> {
     /// `t.tags[1]` or `tags[2:3]`.
     fn access(&self, root: &ast::Expr, chain: &[AccessExpr]) -> Result<Typed> {
         let unsupported = || Error::unsupported("a field selection or a second subscript");
-        let Some((AccessExpr::Subscript(subscript), path)) = chain.split_last() else { return Err(unsupported()) };
+        let Some((AccessExpr::Subscript(brackets), path)) = chain.split_last() else { return Err(unsupported()) };
         let array = match root {
             _ if path.is_empty() => self.expr(root)?,
             ast::Expr::Identifier(first) => {
@@ -276,20 +283,13 @@ impl Scope<'_> {
             Some(expr) => self.binder.cast(self.expr(expr)?, &SqlType::Integer, Coercion::Assignment, None),
             None => Ok(Typed::constant(default, SqlType::Integer)),
         };
-        let bounds = match subscript {
+        let bounds = match brackets {
             Subscript::Index { index } => vec![position(Some(index), 1)?],
             Subscript::Slice { lower_bound, upper_bound, stride: None } => {
                 vec![position(lower_bound.as_ref(), 1)?, position(upper_bound.as_ref(), i32::MAX)?]
             }
             Subscript::Slice { .. } => return Err(Error::unsupported("a slice with a stride")),
         };
-        super::functions::subscript(array, bounds)
+        subscript(array, bounds)
     }
-}
-
-/// The values all have the type `ty`.
-pub(super) fn coalesce(mut values: Vec<Typed>, ty: SqlType) -> Typed {
-    let last = values.pop().map(|value| value.expr);
-    let branches: Vec<_> = values.into_iter().map(|value| (value.expr.clone().is_not_null(), value.expr)).collect();
-    if branches.is_empty() { Typed::new(last.unwrap_or_default(), ty) } else { lazy_case(branches, last, ty) }
 }

@@ -6,7 +6,8 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::{Expr, LogicalPlan, Subquery};
 
-use crate::Result;
+use super::errors::too_complex;
+use crate::{Error, Result};
 
 pub(super) fn subquery_of(expr: &Expr) -> Option<&Subquery> {
     match expr {
@@ -65,4 +66,19 @@ pub(super) fn free_references(plan: &LogicalPlan) -> Result<Vec<Expr>> {
     let mut seen = HashSet::new();
     free.retain(|reference| seen.insert(reference.to_string()));
     Ok(free)
+}
+
+/// For an operand that `construct` computes more than once. Nesting such constructs doubles the expression each time.
+pub(super) fn check_repeatable(expr: &Expr, construct: &str) -> Result<()> {
+    const MAX_PARTS: usize = 10_000;
+    let mut parts = 0;
+    let too_large = expr.exists(|_| {
+        parts += 1;
+        Ok(parts > MAX_PARTS)
+    });
+    match too_large? {
+        true => Err(too_complex()),
+        false if is_volatile(expr) => Err(Error::unsupported(format_args!("a volatile operand of {construct}"))),
+        false => Ok(()),
+    }
 }

@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::ast::{self, JoinConstraint, JoinOperator, TableF
 
 use super::errors::refuse;
 use super::from::TableCall;
+use super::functions::coalesce;
 use super::inspect::{free_references, has_subquery, is_correlated_subquery};
 use super::rows::{compute, extend, filter, one_row};
 use super::scope::{Named, Scope, Source, Visibility, name_parts};
@@ -76,7 +77,7 @@ impl Scope<'_> {
             conditions.push(self.binder.compare(columns[a].value(), Operator::Eq, columns[b].value())?);
             let (mut sides, ty) = self.binder.unify("JOIN/USING", vec![columns[a].value(), columns[b].value()])?;
             values.push(match kind {
-                JoinType::Full => super::expr::coalesce(sides, ty.clone()).expr,
+                JoinType::Full => coalesce(sides, ty.clone())?.expr,
                 _ => sides.remove(usize::from(kind == JoinType::Right)).expr,
             });
             joint.push((columns[a].name.clone(), ty));

@@ -28,6 +28,7 @@ mod literal;
 mod numeric;
 mod per_row;
 mod per_row_exec;
+mod physical;
 mod precedence;
 mod query;
 mod rows;
@@ -55,6 +56,7 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
         .with_default_features()
         .with_scalar_functions(own)
         .with_analyzer_rule(Arc::new(per_row::LiftPerRow))
+        .with_physical_optimizer_rules(physical::rules())
         .with_query_planner(Arc::new(per_row_exec::Planner))
 }
 

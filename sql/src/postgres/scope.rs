@@ -130,6 +130,8 @@ pub(super) struct Scope<'a> {
     pub named_windows: &'a [ast::NamedWindowDefinition],
     /// See [`Source::order`].
     pub order: &'a [SortExpr],
+    /// How many expressions enclose this place.
+    pub depth: usize,
 }
 
 impl<'a> Scope<'a> {
@@ -146,12 +148,13 @@ impl<'a> Scope<'a> {
             sets,
             named_windows: &[],
             order: &[],
+            depth: 0,
         }
     }
 
     /// A scope in which this one's columns are outer references.
     pub fn inner(&'a self, columns: &'a [Named], clause: &'static str) -> Self {
-        Self { parent: Some(self), ..Self::root(self.binder, columns, clause) }
+        Self { parent: Some(self), depth: self.depth, ..Self::root(self.binder, columns, clause) }
     }
 
     /// The same names, where only plain expressions are allowed.

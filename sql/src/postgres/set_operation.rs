@@ -33,7 +33,7 @@ impl Scope<'_> {
     }
 
     /// Only a union has more than two operands.
-    pub fn combine(&self, operator: SetOperator, all: bool, operands: Vec<Rows>) -> Result<Rows> {
+    fn combine(&self, operator: SetOperator, all: bool, operands: Vec<Rows>) -> Result<Rows> {
         let construct = operator.to_string();
         let names: Vec<_> = operands[0].outputs.iter().map(|output| output.name.clone()).collect();
         operands.iter().try_for_each(|operand| check_width(&construct, names.len(), operand.outputs.len()))?;

@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::Schema;
 use datafusion::common::{DFSchema, ScalarValue, TableReference};
 use datafusion::datasource::{MemTable, provider_as_source};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Values};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Values, lit};
 use datafusion::sql::sqlparser::ast::{self, SetExpr};
 use lakewire_catalog::{Column, SqlType};
 
 use super::coerce::Coercion;
 use super::inspect::has_subquery;
+use super::kernel::relabel;
 use super::rows::{Output, Rows, one_row};
 use super::scope::Scope;
-use super::typed::Typed;
+use super::typed::{Typed, column, lazy_case};
 use crate::{Result, SqlState};
 
 impl Scope<'_> {
@@ -60,43 +61,64 @@ impl Scope<'_> {
 
     /// Each column's cells have its type.
     fn table_of(&self, columns: Vec<(Column, Vec<Typed>)>) -> Result<Rows> {
-        let (columns, cells): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
-        let height = cells[0].len();
-        let all = |test: fn(&Expr) -> bool| cells.iter().flatten().all(|cell| test(&cell.expr));
-        let constant = all(|cell| cell.as_literal().is_some());
-        // DataFusion computes its `Values` node while it plans, when no subquery has run.
-        let computable = constant || all(|cell| !has_subquery(cell) && !cell.contains_outer());
-        // DataFusion gives its `Values` node these names whenever it rebuilds it.
-        let fields = columns.iter().zip(1..).map(|(column, number)| column.data_type.field(format!("column{number}")));
-        let schema = Schema::new(fields.collect::<Vec<_>>());
-        let mut cells: Vec<_> = cells.into_iter().map(Vec::into_iter).collect();
-        let mut next_row = || cells.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>();
-
-        let plan = if constant {
-            // Arrays, as the optimizer would visit each literal again and again.
-            let arrays = cells.into_iter().zip(&columns).map(|(cells, column)| to_array(cells, &column.data_type));
-            let batch = RecordBatch::try_new(Arc::new(schema), arrays.collect::<Result<_>>()?)?;
-            let table = provider_as_source(Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?));
-            LogicalPlanBuilder::scan(TableReference::bare("values"), table, None)?.build()?
-        } else if computable && height > 1 {
-            let values = (0..height).map(|_| next_row().into_iter().map(|cell| cell.expr).collect()).collect();
-            LogicalPlan::Values(Values { schema: Arc::new(DFSchema::try_from(schema)?), values })
-        } else {
-            let mut rows = Vec::new();
-            for _ in 0..height {
-                let named =
-                    columns.iter().zip(next_row()).map(|(column, value)| Output { name: column.name.clone(), value });
-                rows.push(Rows { plan: one_row()?, outputs: named.collect(), order: Vec::new() });
+        let (mut outputs, mut table) = (Vec::new(), Vec::new());
+        for (Column { name, data_type: ty, .. }, mut cells) in columns {
+            // A single row needs no table.
+            if cells.len() == 1 {
+                outputs.push(Output { name, value: cells.remove(0) });
+                continue;
             }
-            return if height == 1 { Ok(rows.remove(0)) } else { self.combine(ast::SetOperator::Union, true, rows) };
-        };
-        Ok(Rows::of(plan, columns.into_iter().map(|column| (column.name, column.data_type))))
+            // DataFusion computes a `Values` node once, while it plans. A cell that needs more is left NULL there, and
+            // a second column says which expression takes its place.
+            let (mut late, mut choices) = (Vec::new(), Vec::new());
+            for cell in &mut cells {
+                let mut choice = 0;
+                if has_subquery(&cell.expr) || cell.expr.contains_outer() || cell.expr.is_volatile() {
+                    let expr = std::mem::replace(cell, Typed::null(&ty)?).expr;
+                    choice = late.iter().position(|known| *known == expr).unwrap_or(late.len()) + 1;
+                    late.extend((choice > late.len()).then_some(expr));
+                }
+                choices.push(Typed::constant(choice as i64, SqlType::BigInt));
+            }
+            table.push(cells);
+            let mut value = Typed::new(column(&value_name(table.len())), ty.clone());
+            if !late.is_empty() {
+                table.push(choices);
+                let chosen = (1i64..).map(|choice| column(&value_name(table.len())).eq(lit(choice)));
+                value = lazy_case(chosen.zip(late), Some(value.expr), ty);
+            }
+            outputs.push(Output { name, value });
+        }
+        Ok(Rows { plan: if table.is_empty() { one_row()? } else { scan(table)? }, outputs, order: Vec::new() })
     }
 }
 
-fn to_array(cells: impl Iterator<Item = Typed>, ty: &SqlType) -> Result<arrow::array::ArrayRef> {
-    let values = cells.filter_map(|cell| if let Expr::Literal(value, _) = cell.expr { Some(value) } else { None });
-    super::kernel::relabel(ScalarValue::iter_to_array(values)?, ty)
+/// What DataFusion names the columns of a `Values` node whenever it rebuilds one.
+fn value_name(number: usize) -> String {
+    format!("column{number}")
+}
+
+fn scan(columns: Vec<Vec<Typed>>) -> Result<LogicalPlan> {
+    let fields = columns.iter().zip(1..).map(|(cells, number)| cells[0].sql_type().field(value_name(number)));
+    let schema = Schema::new(fields.collect::<Vec<_>>());
+    if columns.iter().flatten().all(|cell| cell.literal().is_some()) {
+        // Arrays, as the optimizer would visit each literal again and again.
+        let batch = RecordBatch::try_new(
+            Arc::new(schema),
+            columns.iter().map(|cells| to_array(cells)).collect::<Result<_>>()?,
+        )?;
+        let table = provider_as_source(Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?));
+        return Ok(LogicalPlanBuilder::scan(TableReference::bare("values"), table, None)?.build()?);
+    }
+    let mut values = vec![Vec::new(); columns[0].len()];
+    for cells in columns {
+        values.iter_mut().zip(cells).for_each(|(row, cell)| row.push(cell.expr));
+    }
+    Ok(LogicalPlan::Values(Values { schema: Arc::new(DFSchema::try_from(schema)?), values }))
+}
+
+fn to_array(literals: &[Typed]) -> Result<ArrayRef> {
+    relabel(ScalarValue::iter_to_array(literals.iter().filter_map(Typed::literal).cloned())?, literals[0].sql_type())
 }
 
 fn width(values: &ast::Values) -> Result<usize> {

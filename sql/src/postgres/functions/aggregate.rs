@@ -1,10 +1,8 @@
-//! Aggregates. Each is put together from DataFusion's, on types wide enough that no sum can wrap.
+//! Aggregates, each put together from DataFusion's.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::SortOptions;
-use arrow::datatypes::{DECIMAL256_MAX_PRECISION, DataType, Decimal256Type, i256};
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{Expr, SortExpr, WindowFunctionDefinition, cast};
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArgumentClause};
@@ -12,15 +10,11 @@ use lakewire_catalog::SqlType::{self, *};
 
 use super::call::Call;
 use super::lists::{NULLS_LAST, sort_elements};
-use super::operator::one_nan;
 use super::recompute::Recompute;
 use super::{no_function, positional, window};
-use crate::postgres::calendar::{self, Span};
-use crate::postgres::coerce::{Coercion, is_integer, is_number, is_text};
-use crate::postgres::compare::{check_equality, peer_key, sort_key};
+use crate::postgres::coerce::{is_integer, is_number, is_text};
+use crate::postgres::compare::{check_equality, peer_key};
 use crate::postgres::errors::refuse;
-use crate::postgres::kernel::{Input, Kernel, each_row, strict};
-use crate::postgres::numeric::{self, divide_rounding, power_of_ten};
 use crate::postgres::scope::{Lifted, Scope};
 use crate::postgres::select::sorted;
 use crate::postgres::type_names::array_of;
@@ -39,9 +33,9 @@ pub(super) fn is_aggregate(name: &str) -> bool {
 
 /// Everything about a call but its function and arguments.
 pub(super) struct Clauses<'a> {
-    scope: &'a Scope<'a>,
+    pub scope: &'a Scope<'a>,
     lifted: &'a Lifted,
-    distinct: bool,
+    pub distinct: bool,
     filter: Option<Expr>,
     order_by: Vec<SortExpr>,
     over: Option<WindowFunctionParams>,
@@ -114,7 +108,7 @@ impl Scope<'_> {
 
 impl Clauses<'_> {
     fn aggregate(mut self, call: &mut Call) -> Result<Option<Typed>> {
-        let (name, binder) = (call.name(), call.binder);
+        let name = call.name();
         let ty = call.arguments.first().map_or(Text, |argument| argument.sql_type().clone());
         let single = call.fits(std::slice::from_ref(&ty));
         if !matches!(name, "array_agg" | "string_agg" | "percentile_cont") {
@@ -163,14 +157,11 @@ impl Clauses<'_> {
             "grouping" if !call.arguments.is_empty() && self.over.is_none() => {
                 self.call(name, std::mem::take(&mut call.arguments), Integer)
             }
+            _ if SPREADS.contains(&name) && !matches!(ty, Real | Double) && call.fits(&[Numeric(None)]) => {
+                self.exact_spread(call.take()?.remove(0), name)
+            }
             _ if SPREADS.contains(&name) && call.fits(&[Double]) => {
-                let spread = self.call(&name.replace("variance", "var_samp"), call.take()?, Double)?;
-                binder.cast(
-                    spread,
-                    if matches!(ty, Real | Double) { &Double } else { &Numeric(None) },
-                    Coercion::Assignment,
-                    None,
-                )
+                self.call(&name.replace("variance", "var_samp"), call.take()?, Double)
             }
             _ if OF_PAIRS.split_whitespace().any(|known| known == name) && call.fits(&[Double, Double]) => {
                 self.call(name, call.take()?, if name == "regr_count" { BigInt } else { Double })
@@ -191,98 +182,14 @@ impl Clauses<'_> {
         Ok(sort_elements(self.call("array_agg", vec![value], ty)?, order))
     }
 
-    /// `sum`, or `avg`.
-    fn total(&self, value: Typed, mean: bool) -> Result<Typed> {
-        let (binder, ty) = (self.scope.binder, value.sql_type().clone());
-        let count = || self.call("count", vec![value.clone()], BigInt);
-        let sum_as = |wide: DataType| self.raw("sum", vec![cast(value.expr.clone(), wide)]);
-        let sum = match ty {
-            Real | Double => {
-                let total =
-                    self.call(if mean { "avg" } else { "sum" }, vec![binder.implicit(value, &Double)?], Double)?;
-                let total = Kernel::new("one_nan", Double, strict!(|total: f64| one_nan(total))).call([total]);
-                return binder.cast(total, if mean { &Double } else { &ty }, Coercion::Assignment, None);
-            }
-            Interval => {
-                let part = |name, pick: fn((i64, i64, i64)) -> i64| {
-                    let part = Kernel::new(name, BigInt, strict!(|span: Span| pick(calendar::parts(span))))
-                        .call([value.clone()]);
-                    binder.cast(self.total(part, false)?, &BigInt, Coercion::Assignment, None)
-                };
-                let parts = [
-                    part("months", |parts| parts.0)?,
-                    part("days", |parts| parts.1)?,
-                    part("micros", |parts| parts.2)?,
-                ];
-                Kernel::new(
-                    "interval",
-                    Interval,
-                    strict!(|months: i64, days: i64, micros: i64| calendar::span(months, days, micros)?),
-                )
-                .call(parts)
-            }
-            // It would take 2^32 rows to wrap these, and 10^15 for the next.
-            TinyInt | SmallInt | Integer => Typed::new(sum_as(DataType::Int64)?, BigInt),
-            _ if numeric::digits(&ty).0 <= 23 && !mean => {
-                let wide = numeric::with_scale(numeric::scale(&ty));
-                Typed::new(sum_as(wide.arrow())?, wide)
-            }
-            _ => {
-                let scale = numeric::scale(&ty);
-                let sum = Typed {
-                    expr: sum_as(DataType::Decimal256(DECIMAL256_MAX_PRECISION, scale as i8))?,
-                    ty: Some(ty.clone()),
-                };
-                let returns =
-                    if mean || ty == Numeric(None) { numeric::at_least(scale) } else { numeric::with_scale(scale) };
-                let (shift, fit) = (
-                    power_of_ten(numeric::scale(&returns) - scale),
-                    numeric::rescaler(numeric::scale(&returns), &returns),
-                );
-                let run = move |arrays: &[ArrayRef]| {
-                    let (sums, counts) = (arrays[0].as_primitive::<Decimal256Type>(), i64::reader(&arrays[1]));
-                    each_row(arrays, |row| {
-                        fit(divide_rounding(sums.value(row) * shift, i256::from(counts(row).max(1))))
-                    })
-                };
-                let divisor = if mean { count()? } else { Typed::constant(1i64, BigInt) };
-                return Ok(Kernel::new("quotient", returns, run).call([sum, divisor]));
-            }
-        };
-        if !mean {
-            return Ok(sum);
-        }
-        let count = self.scope.scalar("nullif", vec![count()?, Typed::constant(0i64, BigInt)])?;
-        binder.operator("/", vec![sum, binder.cast_keeping_scale(count, &Numeric(None), Coercion::Implicit)?])
-    }
-
-    /// `min` or `max` of a type that DataFusion's order differently.
-    fn extreme(&self, value: Typed, name: &str) -> Result<Typed> {
-        let (binder, ty) = (self.scope.binder, value.sql_type().clone());
-        if ty == Interval {
-            // The length decides, and the parts come along below it.
-            let record =
-                datafusion::functions::core::expr_fn::r#struct(vec![sort_key(value.clone())?, value.expr.clone()]);
-            let best =
-                self.raw(name, vec![crate::postgres::typed::case([(value.expr.is_not_null(), record)], None)])?;
-            return Ok(Typed::new(datafusion::functions::core::expr_fn::get_field(best, "c1"), Interval));
-        }
-        // As integers with these bits, floats are in PostgreSQL's order, with NaN above infinity.
-        let flip = |bits: i64| bits ^ ((bits >> 63) as u64 >> 1) as i64;
-        let key = Kernel::new("float_order", BigInt, strict!(|value: f64| flip(one_nan(value).to_bits() as i64)));
-        let best = self.call(name, vec![key.call([binder.implicit(value, &Double)?])], BigInt)?;
-        let best =
-            Kernel::new("ordered_float", Double, strict!(|key: i64| f64::from_bits(flip(key) as u64))).call([best]);
-        binder.cast(best, &ty, Coercion::Assignment, None)
-    }
-
-    fn call(&self, name: &str, arguments: Vec<Typed>, returns: SqlType) -> Result<Typed> {
+    pub fn call(&self, name: &str, arguments: Vec<Typed>, returns: SqlType) -> Result<Typed> {
         let column = self.raw(name, arguments.into_iter().map(|argument| argument.expr).collect())?;
         Ok(Typed::new(if name == "regr_count" { cast(column, returns.arrow()) } else { column }, returns))
     }
 
     /// The column that will hold DataFusion's aggregate of this name.
-    fn raw(&self, name: &str, arguments: Vec<Expr>) -> Result<Expr> {
+    pub fn raw(&self, name: &str, arguments: Vec<Expr>) -> Result<Expr> {
+        // Sums of exact numbers are always widened by a cast.
         let exact = matches!(&arguments[0], Expr::Cast(cast) if !cast.field.data_type().is_floating());
         let function = self.scope.binder.state.aggregate_functions().get(name);
         let function = Arc::clone(function.ok_or_else(|| Error::unsupported(format_args!("the aggregate {name}")))?);

@@ -1,5 +1,6 @@
 //! Operators and functions of dates, times and intervals.
 
+use arrow::array::ArrayRef;
 use arrow::array::timezone::Tz;
 use chrono::{Datelike, NaiveDate, Utc};
 use datafusion::common::ScalarValue;
@@ -212,13 +213,14 @@ fn clock(name: &str) -> Kernel {
 }
 
 /// The optimizer makes it the statement's start. An expression that is run without it reads the clock.
-/// It is marked volatile, or the optimizer would first take it for a constant and read the clock for each call.
+/// The volatile argument keeps the optimizer from taking it for a constant first, and reading the clock for each call.
 fn now() -> Typed {
-    let kernel = clock("now").rewriting(|_, context| {
+    let kernel = Kernel::new("now", TimestampTz, |arrays: &[ArrayRef]| Ok(arrays[0].clone()));
+    let kernel = kernel.volatility(Volatility::Stable).rewriting(|_, context| {
         let start = context.query_execution_start_time()?.timestamp_micros();
         Some(Expr::Literal(ScalarValue::TimestampMicrosecond(Some(start), Some(lakewire_table::UTC.into())), None))
     });
-    kernel.call([])
+    kernel.call([clock("now").call([])])
 }
 
 fn named_zone(name: &str) -> Result<Tz> {

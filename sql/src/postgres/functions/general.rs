@@ -3,19 +3,20 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, FixedSizeBinaryArray};
+use arrow::compute::is_not_null;
+use arrow::compute::kernels::zip::zip;
 use datafusion::functions::core;
-use datafusion::logical_expr::{Operator, Volatility, cast, lit};
+use datafusion::logical_expr::{Expr, Operator, Volatility, cast, lit};
 use lakewire_catalog::SqlType::{self, *};
 
 use super::call::{Call, native};
 use crate::postgres::coerce::{Coercion, common_type, is_integer};
 use crate::postgres::compare::{operand_type, sort_key};
 use crate::postgres::errors::refuse;
-use crate::postgres::expr::coalesce;
-use crate::postgres::inspect::is_volatile;
+use crate::postgres::inspect::check_repeatable;
 use crate::postgres::kernel::Kernel;
 use crate::postgres::numeric;
-use crate::postgres::typed::{Typed, case};
+use crate::postgres::typed::{Typed, case, lazy_case};
 use crate::{Error, Result};
 
 pub(super) fn bind(call: &mut Call) -> Result<Option<Typed>> {
@@ -24,13 +25,11 @@ pub(super) fn bind(call: &mut Call) -> Result<Option<Typed>> {
     Ok(Some(match name {
         "coalesce" if count > 0 => {
             let (values, ty) = binder.unify("COALESCE", all())?;
-            let repeated = values[..count - 1].iter().any(|value| is_volatile(&value.expr));
-            refuse(&[(repeated, "a volatile expression before the last argument of COALESCE")])?;
-            coalesce(values, ty)
+            coalesce(values, ty)?
         }
         "nullif" if count == 2 => {
             let values = all();
-            refuse(&[(is_volatile(&values[0].expr), "a volatile expression in NULLIF")])?;
+            check_repeatable(&values[0].expr, "NULLIF")?;
             let equal = binder.compare(values[0].clone(), Operator::Eq, values[1].clone())?;
             let ty = match (&values[0].ty, &values[1].ty) {
                 (Some(own), Some(other))
@@ -82,6 +81,21 @@ pub(super) fn bind(call: &mut Call) -> Result<Option<Typed>> {
         }
         _ => return Ok(None),
     }))
+}
+
+/// The values all have the type `ty`.
+pub(in crate::postgres) fn coalesce(mut values: Vec<Typed>, ty: SqlType) -> Result<Typed> {
+    // Where the later values cost nothing and cannot fail, the first need not be computed twice.
+    if values[1..].iter().all(|value| matches!(value.expr, Expr::Column(_) | Expr::Literal(..) | Expr::Placeholder(_)))
+    {
+        let run = |arrays: &[ArrayRef]| {
+            arrays[1..].iter().try_fold(arrays[0].clone(), |first, next| Ok(zip(&is_not_null(&first)?, &first, next)?))
+        };
+        return Ok(Kernel::new("coalesce", ty, run).call(values));
+    }
+    let last = values.pop().map(|value| value.expr);
+    values.iter().try_for_each(|value| check_repeatable(&value.expr, "COALESCE"))?;
+    Ok(lazy_case(values.into_iter().map(|value| (value.expr.clone().is_not_null(), value.expr)), last, ty))
 }
 
 /// A type's name used as a function, as in `date(created)`.

@@ -19,6 +19,7 @@ mod recompute;
 mod series;
 mod text;
 mod to_char;
+mod totals;
 mod transcendental;
 mod window;
 
@@ -28,6 +29,7 @@ use lakewire_catalog::SqlType;
 
 pub(super) use self::array::{array_of_values, only_element, ordinals, subscript};
 use self::call::Call;
+pub(super) use self::general::coalesce;
 pub(super) use self::lists::compact;
 pub(super) use self::operator::no_operator;
 pub(super) use self::quantified::{compare_arrays, quantified};

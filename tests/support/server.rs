@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
@@ -26,7 +27,7 @@ pub fn lakewire() -> Command {
 /// Killed, and its warehouse removed, when dropped.
 pub struct Server {
     process: Process,
-    warehouse: TempDir,
+    warehouse: Arc<TempDir>,
     /// The subcommand and its flags, and `LAKEWIRE_PASSWORD`. A restart uses what they then hold.
     pub arguments: Vec<String>,
     pub password: Option<String>,
@@ -48,10 +49,21 @@ impl Server {
     }
 
     pub fn launch(arguments: &[&str], password: Option<&str>) -> Self {
-        let warehouse = TempDir::new().unwrap();
+        let warehouse = Arc::new(TempDir::new().unwrap());
         let arguments = Vec::from_iter(arguments.iter().map(ToString::to_string));
         let process = Process::spawn(&arguments, warehouse.path(), password);
         Self { process, warehouse, arguments, password: password.map(String::from) }
+    }
+
+    /// Another server on the same warehouse.
+    pub fn beside(&self) -> Self {
+        let (warehouse, arguments, password) = (self.warehouse.clone(), self.arguments.clone(), self.password.clone());
+        Self {
+            process: Process::spawn(&arguments, warehouse.path(), password.as_deref()),
+            warehouse,
+            arguments,
+            password,
+        }
     }
 
     pub fn warehouse(&self) -> &Path {

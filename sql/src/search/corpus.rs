@@ -54,11 +54,11 @@ impl TableBehind {
             }
             LogicalPlan::Projection(projection) => {
                 let table = Self::of(&projection.input)?;
-                let place = |expr: &Expr| {
-                    let index = projection
-                        .input
-                        .schema()
-                        .maybe_index_of_column(expr.clone().unalias_nested().data.try_as_col()?)?;
+                let place = |mut expr: &Expr| {
+                    while let Expr::Alias(alias) = expr {
+                        expr = &alias.expr;
+                    }
+                    let index = projection.input.schema().maybe_index_of_column(expr.try_as_col()?)?;
                     Some(table.places[index])
                 };
                 Some(Self { places: projection.expr.iter().map(place).collect::<Option<_>>()?, ..table })

@@ -63,7 +63,7 @@ fn the_demo_shows_searches() {
     let output = Server::launch(&["demo"], None).output_until("Still serving");
     let searches = Vec::from_iter(output.split("FROM hudi_vector_search").skip(1));
     assert_eq!(searches.len(), 5, "{output}");
-    for (search, hit) in searches.iter().zip(["Camp mug", "Vacuum bottle", "Dry bag", "Outdoor speaker", "files"]) {
+    for (search, hit) in searches.iter().zip(["Camp mug", "Vacuum bottle", "Dry bag", "Outdoor speaker", "pruned"]) {
         assert!(search.contains(hit), "{hit} is not in {search}");
     }
     assert!(output.contains("No model"));

@@ -23,10 +23,12 @@ impl SqlType {
         )
     }
 
-    /// From the Arrow type of [`Self::arrow`] to that of [`Self::hudi`].
-    pub fn to_stored(&self, values: &ArrayRef) -> Result<ArrayRef> {
+    /// From the Arrow type of [`Self::arrow`] to `stored`, that of the column on disk.
+    pub fn to_stored(&self, values: &ArrayRef, stored: &DataType) -> Result<ArrayRef> {
         let texts: StringArray = match self {
-            Self::Array(element) => return map_elements(values, |elements| element.to_stored(elements)),
+            Self::Array(element) if let DataType::List(item) = stored => {
+                return map_elements(values, |elements| element.to_stored(elements, item.data_type()));
+            }
             Self::Uuid => {
                 let spell = |bytes: &[u8]| Uuid::from_slice(bytes).expect("sixteen bytes").to_string();
                 values.as_fixed_size_binary().iter().map(|value| value.map(spell)).collect()
@@ -41,7 +43,7 @@ impl SqlType {
                 let trim = |text| str::trim_end_matches(text, '0').trim_end_matches('.');
                 padded.as_string::<i32>().iter().map(|value| value.map(trim)).collect()
             }
-            _ => return convert(values, &self.hudi().arrow()),
+            _ => return convert(values, stored),
         };
         Ok(Arc::new(texts))
     }

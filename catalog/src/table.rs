@@ -120,8 +120,8 @@ pub struct TableState {
 pub struct CatalogTable {
     storage: Arc<Storage>,
     pub hudi: Arc<Table>,
-    /// With the snapshot's columns that they were made from.
-    columns: Mutex<Option<(Arc<[HudiColumn]>, Arc<TableColumns>)>>,
+
+    columns: Mutex<Option<Arc<TableColumns>>>,
 }
 
 impl CatalogTable {
@@ -132,14 +132,15 @@ impl CatalogTable {
     pub fn current(&self) -> Result<TableState> {
         let snapshot = self.hudi.snapshot()?;
         let mut known = self.columns.lock();
-        if let Some((_, columns)) = known.as_ref().filter(|(source, _)| source == snapshot.columns()) {
+        if let Some(columns) = known.as_ref().filter(|known| known.stored[..known.own().len()] == **snapshot.columns())
+        {
             return Ok(TableState { columns: columns.clone(), snapshot });
         }
         let definition = Definition::load(&self.storage, self.hudi.folder(), &snapshot)?;
         let stored: Arc<[_]> = snapshot.columns().iter().cloned().chain(META_COLUMNS.map(HudiColumn::meta)).collect();
         let columns =
             Arc::new(TableColumns { all: stored.iter().map(|column| definition.column(column)).collect(), stored });
-        *known = Some((snapshot.columns().clone(), columns.clone()));
+        *known = Some(columns.clone());
         Ok(TableState { snapshot, columns })
     }
 }

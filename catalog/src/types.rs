@@ -102,8 +102,8 @@ impl SqlType {
             Self::Numeric(None) | Self::Interval | Self::Uuid => HudiType::String,
             Self::Bytea => HudiType::Bytes,
             Self::Date => HudiType::Date,
-            Self::Timestamp => HudiType::LocalTimestamp,
-            Self::TimestampTz => HudiType::Timestamp,
+            // A wall-clock time is stored as if in UTC, since hudi-rs cannot open a table with a local timestamp.
+            Self::Timestamp | Self::TimestampTz => HudiType::Timestamp,
             Self::Vector(Some(vector)) => HudiType::Vector(*vector),
             Self::Vector(None) => HudiType::Array(Box::new(HudiType::Float)),
             Self::Array(element) => HudiType::Array(Box::new(element.hudi())),
@@ -124,6 +124,7 @@ impl SqlType {
                 DataType::Decimal128(Self::UNCONSTRAINED_NUMERIC.0, Self::UNCONSTRAINED_NUMERIC.1 as i8)
             }
             Self::Time => DataType::Time64(TimeUnit::Microsecond),
+            Self::Timestamp => HudiType::LocalTimestamp.arrow(),
             Self::Interval => DataType::Interval(IntervalUnit::MonthDayNano),
             Self::Uuid => DataType::FixedSizeBinary(16),
             Self::Vector(None) => DataType::new_large_list(DataType::Float32, true),

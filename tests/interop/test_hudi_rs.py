@@ -41,7 +41,7 @@ VALUES: dict[str, dict[str, object]] = {
     "bytea": {r"\x00ff10": b"\x00\xff\x10", "": b""},
     "date": {"2024-02-29": date(2024, 2, 29), "1969-12-31": date(1969, 12, 31)},
     "time": {"01:02:03.000004": 3_723_000_004},
-    "timestamp without time zone": {"1969-12-31 23:59:59.999999": datetime(1969, 12, 31, 23, 59, 59, 999_999)},
+    "timestamp without time zone": {"1969-12-31 23:59:59.999999": datetime(1969, 12, 31, 23, 59, 59, 999_999, UTC)},
     "timestamptz": {"2024-02-29 12:00:00.000001+02": datetime(2024, 2, 29, 10, 0, 0, 1, UTC)},
     "interval": {"1 day 02:03:04": "P0M1DT7384.000000000S"},
     "uuid": {AN_ID: AN_ID},

@@ -1,5 +1,7 @@
 //! Searches with parameters, and over more data than the server may hold.
 
+use tokio_postgres::types::ToSql;
+
 use super::files_in;
 use crate::support::Server;
 
@@ -37,9 +39,9 @@ async fn a_prepared_statement_sees_later_rows_and_prunes_by_its_parameters() {
     assert_eq!(client.query_one(&count, &[&1]).await.unwrap().get::<_, i64>(0), 3);
     assert_eq!(client.query_one(&count, &[&3]).await.unwrap().get::<_, i64>(0), 1);
 
-    for sql in ["id = $1", "id = $1::bigint"] {
-        let (sql, wide) = (format!("EXPLAIN ANALYZE SELECT * FROM t WHERE {sql}"), sql.contains("bigint"));
-        let lines = if wide { client.query(&sql, &[&3i64]).await } else { client.query(&sql, &[&3]).await }.unwrap();
+    for (value, parameter) in [("$1", &3i32 as &(dyn ToSql + Sync)), ("$1::bigint", &3i64)] {
+        let sql = format!("EXPLAIN ANALYZE SELECT * FROM t WHERE id = {value}");
+        let lines = client.query(&sql, &[parameter]).await.unwrap();
         assert_eq!(lines[1].get::<_, &str>(0), "  Files: total=2 pruned_by_partition=0 pruned_by_statistics=1");
     }
 

@@ -18,6 +18,8 @@ use crate::{Error, Result, SqlState, read, search};
 /// Views on views, and searches in the filters of searches. Each is planned by recursion.
 const MAX_DEPTH: usize = 64;
 
+type TableStates = Vec<(Arc<CatalogTable>, TableState)>;
+
 #[derive(Clone)]
 pub(crate) struct NamedTable {
     /// For messages.
@@ -37,7 +39,7 @@ pub(crate) struct Resolver {
     /// The relations named, but not those that their views name.
     named: Arc<Mutex<BTreeSet<RelationName>>>,
     /// Every table read, as it was when planned.
-    tables: Arc<Mutex<Vec<(Arc<CatalogTable>, TableState)>>>,
+    tables: Arc<Mutex<TableStates>>,
 }
 
 impl Resolver {
@@ -76,7 +78,7 @@ impl Resolver {
         self.named.lock().clone()
     }
 
-    pub fn take_tables(&self) -> Vec<(Arc<CatalogTable>, TableState)> {
+    pub fn take_tables(&self) -> TableStates {
         std::mem::take(&mut self.tables.lock())
     }
 

@@ -122,12 +122,13 @@ impl Translator<'_> {
         if !data_type.sorts_as_stored() || constant.data_type() != data_type.arrow() {
             return None;
         }
+        let stored = self.columns.stored[column].data_type.arrow();
         match constant.is_null() {
             true => Some(Predicate::Or(Vec::new())),
             false => Some(Predicate::Compare {
                 column,
                 comparison,
-                value: Value::of(&data_type.to_stored(&constant.to_array().ok()?).ok()?, 0)?,
+                value: Value::of(&data_type.to_stored(&constant.to_array().ok()?, &stored).ok()?, 0)?,
             }),
         }
     }

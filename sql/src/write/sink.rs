@@ -43,9 +43,10 @@ impl Sink {
 
     pub fn write(&mut self, given: &[ArrayRef], rows: usize) -> Result<()> {
         let stored = |(place, column): (usize, &Column)| {
+            let stored = self.columns.stored[place].data_type.arrow();
             let values = match self.targets.iter().position(|target| *target == place) {
-                Some(source) => column.data_type.to_stored(&given[source])?,
-                None => new_null_array(&column.data_type.hudi().arrow(), rows),
+                Some(source) => column.data_type.to_stored(&given[source], &stored)?,
+                None => new_null_array(&stored, rows),
             };
             if !column.nullable && values.null_count() > 0 {
                 let (column, table) = (&column.name, &self.table);

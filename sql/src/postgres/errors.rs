@@ -9,7 +9,8 @@ use lakewire_catalog::SqlType;
 use crate::{Error, Result, SqlState};
 
 /// Failures that DataFusion and Arrow tell apart only by their text: a part of it, then what PostgreSQL says.
-const BY_TEXT: [(&str, SqlState, &str); 7] = [
+const BY_TEXT: [(&str, SqlState, &str); 8] = [
+    ("does not satisfy", SqlState::INTERNAL_ERROR, "the optimizer made an invalid plan for this query"),
     (
         "more than one row",
         SqlState::CARDINALITY_VIOLATION,

@@ -36,6 +36,8 @@ mod scope;
 mod select;
 mod set_operation;
 mod subquery;
+#[cfg(test)]
+mod tests;
 mod type_names;
 mod typed;
 mod values_list;

@@ -63,7 +63,7 @@ impl ExtensionPlanner for Planner {
             arguments: arguments.collect::<Result<_>>()?,
             schema: Arc::new(Schema::new(fields)),
         };
-        Ok(Some(PerRowExec::over(inputs[0].clone(), Arc::new(runner))))
+        Ok(Some(PerRowExec::over(inputs[0].clone(), Arc::new(runner))?))
     }
 }
 
@@ -134,12 +134,12 @@ struct PerRowExec {
 }
 
 impl PerRowExec {
-    fn over(input: Arc<dyn ExecutionPlan>, runner: Arc<Runner>) -> Arc<dyn ExecutionPlan> {
-        let order = EquivalenceProperties::new_with_orderings(runner.schema.clone(), input.output_ordering().cloned());
+    fn over(input: Arc<dyn ExecutionPlan>, runner: Arc<Runner>) -> Result<Arc<dyn ExecutionPlan>> {
+        let known = EquivalenceProperties::new(runner.schema.clone()).extend(input.equivalence_properties().clone())?;
         let partitions = Partitioning::UnknownPartitioning(input.output_partitioning().partition_count());
         let properties =
-            Arc::new(PlanProperties::new(order, partitions, input.pipeline_behavior(), input.boundedness()));
-        Arc::new(Self { input, runner, properties })
+            Arc::new(PlanProperties::new(known, partitions, input.pipeline_behavior(), input.boundedness()));
+        Ok(Arc::new(Self { input, runner, properties }))
     }
 }
 
@@ -175,7 +175,7 @@ impl ExecutionPlan for PerRowExec {
     }
 
     fn with_new_children(self: Arc<Self>, mut inputs: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Self::over(inputs.remove(0), self.runner.clone()))
+        Self::over(inputs.remove(0), self.runner.clone())
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {

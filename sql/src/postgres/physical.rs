@@ -1,4 +1,4 @@
-//! DataFusion's physical optimizer, less two faults that change answers.
+//! DataFusion's physical optimizer, kept from the faults that change answers.
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,6 +13,8 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
+use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{
     ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
     StatisticsArgs,
@@ -22,18 +24,17 @@ pub(super) fn rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let mut rules = PhysicalOptimizer::new().rules;
     // It matches columns by name, and so moves a filter on `a.id` to `b.id`. The logical optimizer has done its work.
     rules.retain(|rule| !rule.name().starts_with("FilterPushdown"));
-    rules.insert(0, Arc::new(MarkNullPadding));
+    // After the rule that records the order which the result must have.
+    rules.insert(1, Arc::new(AddFences));
     rules
 }
 
-/// DataFusion holds a column to be constant even after an outer join or a grouping set has put NULLs in it, and then
-/// leaves it out of sorts. So such a node is covered by one that promises nothing about its rows.
 #[derive(Debug)]
-struct MarkNullPadding;
+struct AddFences;
 
-impl PhysicalOptimizerRule for MarkNullPadding {
+impl PhysicalOptimizerRule for AddFences {
     fn name(&self) -> &str {
-        "mark_null_padding"
+        "add_fences"
     }
 
     fn schema_check(&self) -> bool {
@@ -41,14 +42,24 @@ impl PhysicalOptimizerRule for MarkNullPadding {
     }
 
     fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
-        let mark = |node: Arc<dyn ExecutionPlan>| match pads_with_nulls(&*node) {
-            true => Ok(Transformed::yes(NullPaddedExec::over(node))),
-            false => Ok(Transformed::no(node)),
+        let protect = |node: Arc<dyn ExecutionPlan>| {
+            // A sort that proves needless is dropped together with its limit, so the limit gets a node of its own.
+            if let Some(fetch) = node.downcast_ref().and_then(SortExec::fetch) {
+                return Ok(Transformed::yes(Arc::new(GlobalLimitExec::new(node, 0, Some(fetch))) as _));
+            }
+            // A later sort would be moved below an offset, which then skips other rows.
+            let skips = node.downcast_ref().is_some_and(|limit: &GlobalLimitExec| limit.skip() > 0);
+            Ok(if skips || pads_with_nulls(&*node) {
+                Transformed::yes(FenceExec::over(node))
+            } else {
+                Transformed::no(node)
+            })
         };
-        Ok(plan.transform_up(mark)?.data)
+        Ok(plan.transform_up(protect)?.data)
     }
 }
 
+/// A column is held to be constant even after such a node has put NULLs in it, and is then left out of sorts.
 fn pads_with_nulls(node: &dyn ExecutionPlan) -> bool {
     let join = (node.downcast_ref().map(|join: &HashJoinExec| *join.join_type()))
         .or_else(|| node.downcast_ref().map(|join: &NestedLoopJoinExec| *join.join_type()))
@@ -57,13 +68,14 @@ fn pads_with_nulls(node: &dyn ExecutionPlan) -> bool {
         || node.downcast_ref().is_some_and(|groups: &AggregateExec| groups.group_expr().has_grouping_set())
 }
 
+/// Passes rows on, but no knowledge about them.
 #[derive(Debug)]
-struct NullPaddedExec {
+struct FenceExec {
     input: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
 }
 
-impl NullPaddedExec {
+impl FenceExec {
     fn over(input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
         let partitions = Partitioning::UnknownPartitioning(input.output_partitioning().partition_count());
         let nothing_known = EquivalenceProperties::new(input.schema());
@@ -72,15 +84,15 @@ impl NullPaddedExec {
     }
 }
 
-impl DisplayAs for NullPaddedExec {
+impl DisplayAs for FenceExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.name())
     }
 }
 
-impl ExecutionPlan for NullPaddedExec {
+impl ExecutionPlan for FenceExec {
     fn name(&self) -> &str {
-        "NullPaddedExec"
+        "FenceExec"
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {

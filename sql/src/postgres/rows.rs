@@ -14,7 +14,8 @@ use datafusion::logical_expr::{
 use lakewire_catalog::{Column, SqlType, TYPE_KEY};
 
 use super::compare::{check_equality, peer_key};
-use super::scope::{Named, SHOWN, Source};
+use super::inspect::is_correlated_subquery;
+use super::scope::{Lifted, Named, SHOWN, Source};
 use super::typed::{Typed, column};
 use super::{Binder, BoundQuery, HIDDEN_KEY};
 use crate::Result;
@@ -58,7 +59,8 @@ impl Rows {
         project(self.plan, values.collect::<Result<_>>()?)
     }
 
-    pub fn into_source(self, binder: &Binder, relation: &str) -> Result<Source> {
+    pub fn into_source(mut self, binder: &Binder, relation: &str) -> Result<Source> {
+        self = self.keep_order(binder)?;
         let (mut taken, columns) = (HashSet::new(), self.columns());
         let mut values = Vec::new();
         for output in self.outputs {
@@ -77,7 +79,8 @@ impl Rows {
     }
 
     /// A plan whose fields alone give each column's type, and its name unless that repeats.
-    pub fn finish(self, binder: &Binder) -> Result<BoundQuery> {
+    pub fn finish(mut self, binder: &Binder) -> Result<BoundQuery> {
+        self = self.keep_order(binder)?;
         let schema = self.plan.schema().clone();
         let (mut taken, mut columns, mut values) = (HashSet::new(), Vec::new(), Vec::new());
         for output in self.outputs {
@@ -103,6 +106,17 @@ impl Rows {
         let unchanged = values.iter().map(Expr::try_as_col).eq(schema.columns().iter().map(Some));
         let plan = if unchanged { self.plan } else { project(self.plan, values)? };
         Ok(BoundQuery { plan: binder.resolve(plan)?, columns })
+    }
+
+    /// A correlated subquery among the outputs may become a join, so it is computed and the rows are sorted again.
+    fn keep_order(mut self, binder: &Binder) -> Result<Self> {
+        if self.order.is_empty() || !self.outputs.iter().any(|output| is_correlated_subquery(&output.value.expr)) {
+            return Ok(self);
+        }
+        let values = self.outputs.iter_mut().map(|output| &mut output.value.expr);
+        self.plan = compute(binder, self.plan, values.filter(|value| is_correlated_subquery(value)))?.0;
+        let order = std::mem::take(&mut self.order);
+        self.sort(binder, order)
     }
 
     /// Sorts by expressions over the plan. Each is computed once, also if it is an output.
@@ -183,7 +197,7 @@ pub(super) fn compute<'e>(
     plan: LogicalPlan,
     keys: impl IntoIterator<Item = &'e mut Expr>,
 ) -> Result<(LogicalPlan, Vec<(Expr, String)>)> {
-    let lifted = super::scope::Lifted::default();
+    let lifted = Lifted::default();
     for key in keys.into_iter().filter(|key| !matches!(key, Expr::Column(_))) {
         *key = lifted.add(binder, "key", std::mem::take(key));
     }

@@ -26,7 +26,12 @@ impl Scope<'_> {
         let input = self.inner(&source.columns, "WHERE");
         let mut plan = source.plan;
         if let Some(condition) = &select.selection {
-            plan = filter(plan, input.condition(condition)?)?;
+            let condition = input.condition(condition)?;
+            let may_join = has_subquery(&condition);
+            plan = filter(plan, condition)?;
+            if may_join && !source.order.is_empty() {
+                plan = LogicalPlanBuilder::from(plan).sort(source.order.clone())?.build()?;
+            }
         }
 
         let (aggregates, windows, sets) = (Lifted::default(), Lifted::default(), Lifted::default());
@@ -66,6 +71,9 @@ impl Scope<'_> {
         }
         if let Some(condition) = having {
             plan = filter(plan, condition)?;
+        }
+        if !windows.is_empty() {
+            order.clear();
         }
         plan = expand_sets(self.windows(plan, windows)?, &sets, false)?;
 

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use datafusion::common::NullEquality;
 use datafusion::logical_expr::{Join, JoinConstraint, JoinType, LogicalPlan, Union};
 use datafusion::sql::sqlparser::ast::{SetExpr, SetOperator, SetQuantifier};
-use lakewire_catalog::SqlType;
+use lakewire_catalog::{Column, SqlType};
 
 use super::coerce::common_type;
-use super::rows::{Rows, deduplicate, number_rows, peer_keys};
+use super::rows::{Rows, deduplicate, number_rows, one_row, peer_keys};
 use super::scope::Scope;
 use crate::{Error, Result, SqlState};
 
@@ -40,6 +40,22 @@ impl Scope<'_> {
         let types = (0..names.len())
             .map(|position| common_type(&construct, operands.iter().map(|operand| &operand.outputs[position].value)))
             .collect::<Result<Vec<_>>>()?;
+        // Selects with no FROM are `VALUES` by another spelling, and are expected in the order written.
+        let one_row = one_row()?;
+        if all
+            && operator == SetOperator::Union
+            && !names.is_empty()
+            && operands.iter().all(|operand| operand.plan == one_row)
+        {
+            let mut columns: Vec<_> =
+                names.into_iter().zip(types).map(|(name, ty)| (Column::new(name, ty), Vec::new())).collect();
+            for operand in operands {
+                for ((column, cells), output) in columns.iter_mut().zip(operand.outputs) {
+                    cells.push(self.binder.implicit(output.value, &column.data_type)?);
+                }
+            }
+            return self.table_of(columns);
+        }
         let plans = operands.into_iter().map(|operand| operand.project_as(self.binder, &types).map(Arc::new));
         let plans = plans.collect::<Result<Vec<_>>>()?;
         let plan = match operator {

@@ -65,7 +65,7 @@ fn scalar(data_type: &ast::DataType, spelling: Spelling) -> Result<SqlType> {
         modifiers.iter().map(|text| text.parse().map_err(|_| bad_modifier())).collect::<Result<_>>()?;
     let spark = spelling == Spelling::Spark;
     let plain = match (name, numbers.as_slice()) {
-        ("numeric" | "decimal" | "dec", []) => return Ok(Numeric(spark.then_some((10, 0)))),
+        ("numeric" | "decimal" | "dec", []) => return Ok(Numeric((spark && name != "numeric").then_some((10, 0)))),
         ("numeric" | "decimal" | "dec", [precision]) => return numeric(*precision, 0),
         ("numeric" | "decimal" | "dec", [precision, scale]) => return numeric(*precision, *scale),
         ("varchar" | "character varying" | "char varying", [n]) => return Ok(Varchar(Some(length(*n)?))),

@@ -60,7 +60,7 @@ impl Scope<'_> {
     }
 
     /// Each column's cells have its type.
-    fn table_of(&self, columns: Vec<(Column, Vec<Typed>)>) -> Result<Rows> {
+    pub fn table_of(&self, columns: Vec<(Column, Vec<Typed>)>) -> Result<Rows> {
         let (mut outputs, mut table) = (Vec::new(), Vec::new());
         for (Column { name, data_type: ty, .. }, mut cells) in columns {
             // A single row needs no table.

@@ -64,7 +64,7 @@ impl TableRead {
             conditions.into_iter().try_for_each(|conditions| conditions.add_to(&mut filter, &self.columns, context))?;
             let cancel = execution.cancel.clone();
             Ok(Scan::new(ScanRequest {
-                snapshot: execution.state_of(&self.table.table)?.snapshot,
+                view: lakewire_table::TableView::of(execution.state_of(&self.table.table)?.snapshot),
                 columns: self.columns.stored.clone(),
                 filter,
                 counters: run.counters.clone(),

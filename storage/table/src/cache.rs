@@ -12,6 +12,8 @@ use crate::Result;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Item {
     Footer,
+    /// The rows of a file that is decoded whole.
+    Decoded,
     Column(Chunk),
     VectorLayout(Chunk),
     Codes(Chunk, Metric),

@@ -15,6 +15,9 @@ pub const META_COLUMNS: [&str; 5] = [
     "_hoodie_file_name",
 ];
 
+/// A column that a scan makes up: a number that names the row to a change in the same statement.
+pub const ROW_ID_COLUMN: &str = "_hoodie_row_id";
+
 /// The zone of every zoned timestamp array.
 pub const UTC: &str = "+00:00";
 
@@ -139,6 +142,10 @@ pub struct HudiColumn {
 }
 
 impl HudiColumn {
+    pub fn row_id() -> Self {
+        Self { name: ROW_ID_COLUMN.into(), data_type: HudiType::Long, nullable: true }
+    }
+
     pub fn meta(name: &str) -> Self {
         Self { name: name.into(), data_type: HudiType::String, nullable: true }
     }

@@ -7,30 +7,26 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::config::TableConfig;
+use crate::file::DataFile;
 use crate::keys::{PartitionValues, partition_values};
+use crate::slice::FileSlice;
 use crate::timeline::{CommitMetadata, InstantTime, Timeline};
 use crate::{Error, HudiColumn, Result, Storage, avro};
 
 /// A partition's path and a file id.
 type FileGroup = (String, String);
 
-pub(crate) struct BaseFile {
-    pub path: Arc<str>,
-    pub instant: InstantTime,
-    /// Known while its commit is on the active timeline.
-    pub rows: Option<u64>,
-}
-
 pub(crate) struct Partition {
+    pub path: Arc<str>,
     pub values: PartitionValues,
     /// Oldest first, so that a scan gives rows in the order they came.
-    pub files: Vec<Arc<BaseFile>>,
+    pub slices: Vec<Arc<FileSlice>>,
 }
 
 /// What the commits seen so far add up to.
 #[derive(Clone, Default)]
 struct FileGroups {
-    newest: HashMap<FileGroup, Arc<BaseFile>>,
+    newest: HashMap<FileGroup, Arc<DataFile>>,
     /// The time and path of each group's newest log file.
     logs: HashMap<FileGroup, (InstantTime, String)>,
     replaced: HashSet<FileGroup>,
@@ -82,8 +78,12 @@ impl Snapshot {
             _ => avro::read_schema(&avro_schema, &source)?.into(),
         };
         let partitions = groups.partitions(&config, &columns);
-        let estimated_rows =
-            partitions.iter().flat_map(|partition| &partition.files).filter_map(|file| file.rows).sum();
+        let estimated_rows = partitions
+            .iter()
+            .flat_map(|partition| &partition.slices)
+            .flat_map(|slice| &slice.base)
+            .filter_map(|file| file.rows)
+            .sum();
         Ok(Self {
             storage: storage.clone(),
             folder: folder.clone(),
@@ -100,6 +100,17 @@ impl Snapshot {
     /// The table's own columns, without Hudi's meta columns.
     pub fn columns(&self) -> &Arc<[HudiColumn]> {
         &self.columns
+    }
+
+    pub(crate) fn slice(&self, partition: &str, file_id: &str) -> Option<&Arc<FileSlice>> {
+        self.partition(partition)?.slices.iter().find(|slice| *slice.file_id == *file_id)
+    }
+
+    pub(crate) fn partition(&self, path: &str) -> Option<&Partition> {
+        self.partitions
+            .binary_search_by_key(&path, |partition| &partition.path)
+            .ok()
+            .map(|place| &self.partitions[place])
     }
 
     /// For planning only: leaves out the files of archived commits.
@@ -141,7 +152,7 @@ impl FileGroups {
             let newest = self.logs.entry(group).or_default();
             *newest = (instant, path).max(newest.clone());
         } else if self.newest.get(&group).is_none_or(|newest| newest.instant < instant) {
-            self.newest.insert(group, Arc::new(BaseFile { path: path.into(), instant, rows }));
+            self.newest.insert(group, Arc::new(DataFile::parquet(&path, instant, rows)));
         }
     }
 
@@ -180,13 +191,22 @@ impl FileGroups {
     }
 
     fn partitions(&self, config: &TableConfig, columns: &[HudiColumn]) -> Vec<Partition> {
-        let mut by_path = BTreeMap::<&str, Vec<Arc<BaseFile>>>::new();
+        let mut by_path = BTreeMap::<&str, Vec<Arc<DataFile>>>::new();
         for (group, file) in self.newest.iter().filter(|(group, _)| !self.replaced.contains(group)) {
             by_path.entry(&group.0).or_default().push(file.clone());
         }
-        let partition = |(path, mut files): (&str, Vec<Arc<BaseFile>>)| {
+        let partition = |(path, mut files): (&str, Vec<Arc<DataFile>>)| {
             files.sort_by_cached_key(|file| (file.instant, task_number(&file.path), file.path.clone()));
-            Partition { values: partition_values(config, columns, path), files }
+            let path: Arc<str> = path.into();
+            let slice = |base: Arc<DataFile>| {
+                let file_id = parse_file_name(file_name(&base.path)).map_or("", |(file_id, _)| file_id).into();
+                Arc::new(FileSlice::new(path.clone(), file_id, Some(base), Vec::new(), None))
+            };
+            Partition {
+                values: partition_values(config, columns, &path),
+                slices: files.into_iter().map(slice).collect(),
+                path,
+            }
         };
         by_path.into_iter().map(partition).collect()
     }

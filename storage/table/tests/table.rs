@@ -113,7 +113,7 @@ fn scan(table: &Table, predicates: &[Predicate]) -> Result<Arc<Scan>> {
         })?;
     }
     let columns = snapshot.columns().clone();
-    Scan::new(ScanRequest { snapshot, columns, filter, counters: Arc::default(), is_cancelled: Box::new(|| false) })
+    Scan::new(ScanRequest { view: TableView::of(snapshot), columns, filter, counters: Arc::default(), is_cancelled: Box::new(|| false) })
 }
 
 fn ids(scan: &Scan) -> Result<Vec<i64>> {

@@ -1,12 +1,15 @@
-//! Base files: Parquet as Hudi lays it out, with our checksums.
+//! Data files: Parquet as Hudi lays it out, with our checksums, and rows that are read as if they were such a file.
 
 mod checksums;
-mod reader;
+mod data_file;
+mod footer;
+mod parquet;
 mod statistics;
 mod vectors;
 mod writer;
 
-pub(crate) use reader::Footer;
+pub use data_file::DataFile;
+pub(crate) use footer::Footer;
 pub(crate) use statistics::Bounds;
 pub(crate) use vectors::{VectorChunk, VectorReader};
 pub use vectors::{as_vectors, search_element};

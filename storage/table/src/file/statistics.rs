@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use arrow::array::{Array, ArrayRef};
+use arrow::compute::{SortOptions, sort_to_indices};
 use arrow::datatypes::{DataType, Schema};
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::basic::SortOrder;
@@ -62,6 +64,23 @@ pub(super) fn footer_value<'a>(metadata: &'a ParquetMetaData, key: &str) -> Opti
 }
 
 impl Statistics {
+    /// Of rows in memory, which are one row group.
+    pub(super) fn of(values: &ArrayRef) -> Self {
+        let first = |descending| {
+            let order = sort_to_indices(values, Some(SortOptions { descending, nulls_first: false }), Some(1)).ok()?;
+            Value::of(values, *order.values().first()? as usize)
+        };
+        // Arrow's order puts a NaN with its sign bit first.
+        let has_order = !values.data_type().is_nested() && !values.data_type().is_floating();
+        let range = has_order.then(|| first(false).zip(first(true))).flatten();
+        let file = Bounds {
+            range,
+            has_no_nulls: values.null_count() == 0,
+            has_only_nulls: values.null_count() == values.len(),
+        };
+        Self { row_groups: vec![file.clone()], file }
+    }
+
     pub(super) fn read(metadata: &ParquetMetaData, schema: &Schema, column: usize) -> Option<Self> {
         let field = schema.field(column);
         if field.data_type().is_nested() {

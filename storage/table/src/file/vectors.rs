@@ -108,13 +108,7 @@ impl<'a> VectorChunk<'a> {
         if let Some(decoded) = self.decoded.as_ref().filter(|_| !keep) {
             return Ok(decoded.clone());
         }
-        let (cache, item) = (&self.storage.cache, Item::Column(self.chunk));
-        let read = || self.footer.read(self.storage, self.chunk);
-        let stored = match keep {
-            true => cache.get_or_make(&self.footer.path, item, read)?,
-            false => cache.get(&self.footer.path, item).map_or_else(|| read().map(Arc::new), Ok)?,
-        };
-        Ok(self.decoded.insert(self.footer.conform(ArrayRef::clone(&stored), self.column)?).clone())
+        Ok(self.decoded.insert(self.footer.column(self.storage, self.chunk.row_group, self.column, keep)?).clone())
     }
 
     pub fn layout(&mut self) -> Result<Arc<VectorLayout>> {
@@ -127,7 +121,8 @@ impl<'a> VectorChunk<'a> {
 
     /// A plain, uncompressed page ends with its values, NULLs left out.
     fn page_ends(&self, present: &Positions) -> Option<Vec<(usize, u64)>> {
-        let (parquet, leaf) = (self.footer.parquet(), self.footer.leaf(self.chunk.column));
+        let file = self.footer.parquet()?;
+        let (parquet, leaf) = (file.metadata(), file.leaves(self.chunk.column).next()?);
         let chunk = parquet.row_group(self.chunk.row_group).column(leaf);
         let is_plain = chunk.encodings().all(|encoding| matches!(encoding, Encoding::PLAIN | Encoding::RLE));
         if !is_plain || chunk.compression() != Compression::UNCOMPRESSED || chunk.dictionary_page_offset().is_some() {
@@ -160,7 +155,7 @@ impl<'a> VectorChunk<'a> {
             return Ok(false);
         }
         buffer.clear();
-        let Some(page_ends) = &layout.page_ends else {
+        let (Some(page_ends), Some(file)) = (&layout.page_ends, self.footer.parquet()) else {
             buffer.extend(to_bytes(self.all(true)?.as_fixed_size_list()).as_fixed_size_binary().value(row as usize));
             return Ok(true);
         };
@@ -170,7 +165,7 @@ impl<'a> VectorChunk<'a> {
             .and_then(|(count, end)| end.checked_sub((count.checked_sub(before)? * size) as u64))
             .ok_or_else(|| Error::damaged(path, "its page index does not fit its pages"))?;
         let object = reader.open(self.storage, path)?;
-        let place = self.footer.checksums.read(&*object, path, start..start + size as u64, &mut reader.blocks)?;
+        let place = file.checksums.read(&*object, path, start..start + size as u64, &mut reader.blocks)?;
         buffer.extend_from_slice(&reader.blocks[place]);
         Ok(true)
     }

@@ -1,12 +1,15 @@
 //! Reads the wanted columns of chosen rows.
 
-use arrow::array::{Array, ArrayRef, new_empty_array};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, Int64Array, new_empty_array};
 use arrow::compute::interleave;
 use lakewire_search::RowId;
 
+use super::scan::Block;
 use super::{Positions, Scan};
 use crate::file::{VectorChunk, VectorReader};
-use crate::{HudiType, Result};
+use crate::{HudiColumn, HudiType, ROW_ID_COLUMN, Result};
 
 /// Below one row in this many, reading vectors singly beats decoding their row group.
 const SPARSE: usize = 8;
@@ -21,6 +24,11 @@ impl Scan {
                 chunk.read_rows(&mut VectorReader::default(), rows)
             }
             (Some(mut chunk), _) => positions.take(chunk.all(false)?),
+            (None, Positions::Only(rows))
+                if let Some(first) = self.row_ids(&self.blocks[block], &self.request.columns[column]) =>
+            {
+                Ok(Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| first + i64::from(*row)))))
+            }
             (None, _) => positions.take(self.whole_column(block, column)?),
         }
     }
@@ -65,9 +73,18 @@ impl Scan {
         columns.iter().map(fetch_column).collect()
     }
 
-    fn whole_column(&self, block: usize, column: usize) -> Result<ArrayRef> {
-        let block = &self.blocks[block];
-        block.footer.column(self.storage(), block.row_group, &self.request.columns[column])
+    pub(super) fn whole_column(&self, block: usize, column: usize) -> Result<ArrayRef> {
+        let (block, column) = (&self.blocks[block], &self.request.columns[column]);
+        match self.row_ids(block, column) {
+            Some(first) => Ok(Arc::new(Int64Array::from_iter_values(first..first + block.rows() as i64))),
+            None => block.footer.column(self.storage(), block.row_group, column, true),
+        }
+    }
+
+    /// The id of the block's first row, if the column is that of row ids.
+    fn row_ids(&self, block: &Block, column: &HudiColumn) -> Option<i64> {
+        let start = || self.request.view.first_row_id(&block.home) + i64::from(block.footer.start(block.row_group));
+        (column.name == ROW_ID_COLUMN).then(start)
     }
 
     /// `None` unless the column is a VECTOR that the block's file has.

@@ -53,12 +53,13 @@ impl Filter {
         self.predicates.iter().all(|predicate| predicate.may_pass(&bounds))
     }
 
-    /// A test sees only the rows that passed those before it, so `x <> 0 AND 1 / x > 0` raises no error.
+    /// A test sees only the live rows that passed those before it, so `x <> 0 AND 1 / x > 0` raises no error.
     pub(super) fn select<'a>(
         &self,
         rows: usize,
         bounds: impl Fn(usize) -> Option<&'a Bounds>,
         read: impl Fn(usize) -> Result<ArrayRef>,
+        live: impl FnOnce(Positions) -> Positions,
     ) -> Result<Positions> {
         let mut passed: Option<BooleanBuffer> = None;
         for (column, range) in &self.ranges {
@@ -71,6 +72,7 @@ impl Filter {
         if let Some(passed) = passed {
             positions = positions.keep(&BooleanArray::new(passed, None));
         }
+        positions = live(positions);
         for RowTest { columns, test } in &self.tests {
             if !positions.is_empty() {
                 let values = columns.iter().map(|column| positions.take(read(*column)?)).collect::<Result<_>>()?;

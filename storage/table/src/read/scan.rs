@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use super::{Counter, Counters, Filter, Positions};
 use crate::file::Footer;
-use crate::snapshot::Partition;
-use crate::{Error, HudiColumn, Result, Snapshot, Storage};
+use crate::keys::PartitionValues;
+use crate::mask::Mask;
+use crate::slice::{FileSlice, LiveFile};
+use crate::view::Home;
+use crate::{Error, HudiColumn, Result, Storage, TableView};
 
 pub struct ScanRequest {
-    pub snapshot: Arc<Snapshot>,
+    pub view: Arc<TableView>,
     /// Every column that the read may name, meta columns too. Elsewhere a column is a place in this list.
     pub columns: Arc<[HudiColumn]>,
     pub filter: Filter,
@@ -17,10 +20,50 @@ pub struct ScanRequest {
     pub is_cancelled: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
+impl ScanRequest {
+    fn may_pass_in(&self, partition: &PartitionValues) -> bool {
+        let Self { columns, filter, .. } = self;
+        // Only the default partition leaves a choice of values. Each column's choice is tried on its own.
+        let known = |column: usize| partition.iter().find(|(name, _)| *name == columns[column].name);
+        let certain =
+            |column: usize| known(column).and_then(|(_, choices)| choices.first().filter(|_| choices.len() == 1));
+        partition.iter().all(|(name, choices)| {
+            let bounds =
+                |choice, column: usize| if columns[column].name == *name { Some(choice) } else { certain(column) };
+            choices.iter().any(|choice| filter.may_pass(|column| bounds(choice, column)))
+        })
+    }
+
+    fn add_row_groups(&self, live: LiveFile, slice: Option<&Arc<FileSlice>>, blocks: &mut Vec<Block>) -> Result<()> {
+        let Self { view, columns, filter, counters, is_cancelled } = self;
+        if is_cancelled() {
+            return Err(Error::Cancelled);
+        }
+        counters.add(Counter::Files, 1);
+        let footer = live.file.footer(&view.snapshot.storage)?;
+        if !filter.may_pass(|column| footer.statistics(&columns[column]).map(|statistics| &statistics.file)) {
+            counters.add(Counter::FilesPrunedByStatistics, 1);
+            return Ok(());
+        }
+        counters.add(Counter::RowGroups, footer.row_groups());
+        let home = Home { file: live.file, slice: slice.cloned() };
+        for row_group in 0..footer.row_groups() {
+            if filter.may_pass(|column| Some(&footer.statistics(&columns[column])?.row_groups[row_group])) {
+                blocks.push(Block { home: home.clone(), footer: footer.clone(), row_group, mask: live.mask.clone() });
+            } else {
+                counters.add(Counter::RowGroupsPruned, 1);
+            }
+        }
+        Ok(())
+    }
+}
+
 /// A row group that pruning has left.
 pub(super) struct Block {
+    pub home: Home,
     pub footer: Arc<Footer>,
     pub row_group: usize,
+    mask: Option<Arc<Mask>>,
 }
 
 impl Block {
@@ -37,77 +80,57 @@ pub struct Scan {
 
 impl Scan {
     pub fn new(request: ScanRequest) -> Result<Arc<Self>> {
-        let mut scan = Self { request, blocks: Vec::new() };
-        let snapshot = scan.request.snapshot.clone();
-        for partition in &snapshot.partitions {
-            scan.count(Counter::Files, partition.files.len());
-            if !scan.may_pass_in(partition) {
-                scan.count(Counter::FilesPrunedByPartition, partition.files.len());
-                continue;
-            }
-            for file in &partition.files {
-                scan.check_cancelled()?;
-                let footer = Footer::of(&snapshot.storage, &file.path)?;
-                let rows: usize = (0..footer.row_groups()).map(|row_group| footer.rows(row_group)).sum();
-                if let Some(committed) = file.rows.filter(|committed| *committed != rows as u64) {
-                    return Err(Error::damaged(
-                        &file.path,
-                        format!("it has {rows} rows, but its commit wrote {committed}"),
-                    ));
-                }
-                scan.add_row_groups(footer);
-            }
-        }
-        Ok(Arc::new(scan))
+        let mut blocks = Vec::new();
+        let add = |live, slice: Option<&_>| request.add_row_groups(live, slice, &mut blocks);
+        let pruned = request.view.visit_files(|values| request.may_pass_in(values), add)?;
+        request.counters.add(Counter::Files, pruned);
+        request.counters.add(Counter::FilesPrunedByPartition, pruned);
+        Ok(Arc::new(Self { request, blocks }))
     }
 
-    fn may_pass_in(&self, partition: &Partition) -> bool {
-        let ScanRequest { columns, filter, .. } = &self.request;
-        // Only the default partition leaves a choice of values. Each column's choice is tried on its own.
-        let known = |column: usize| partition.values.iter().find(|(name, _)| *name == columns[column].name);
-        let certain =
-            |column: usize| known(column).and_then(|(_, choices)| choices.first().filter(|_| choices.len() == 1));
-        partition.values.iter().all(|(name, choices)| {
-            let bounds =
-                |choice, column: usize| if columns[column].name == *name { Some(choice) } else { certain(column) };
-            choices.iter().any(|choice| filter.may_pass(|column| bounds(choice, column)))
-        })
-    }
-
-    fn add_row_groups(&mut self, footer: Arc<Footer>) {
-        let ScanRequest { columns, filter, counters, .. } = &self.request;
-        if !filter.may_pass(|column| footer.statistics(&columns[column]).map(|statistics| &statistics.file)) {
-            return counters.add(Counter::FilesPrunedByStatistics, 1);
-        }
-        counters.add(Counter::RowGroups, footer.row_groups());
-        for row_group in 0..footer.row_groups() {
-            if filter.may_pass(|column| Some(&footer.statistics(&columns[column])?.row_groups[row_group])) {
-                self.blocks.push(Block { footer: footer.clone(), row_group });
-            } else {
-                counters.add(Counter::RowGroupsPruned, 1);
-            }
-        }
+    /// Every row group of these files, with no filter.
+    pub(crate) fn of_files(
+        view: &Arc<TableView>,
+        columns: Arc<[HudiColumn]>,
+        files: impl IntoIterator<Item = LiveFile>,
+    ) -> Result<Self> {
+        let request = ScanRequest {
+            view: view.clone(),
+            columns,
+            filter: Filter::default(),
+            counters: Arc::default(),
+            is_cancelled: Box::new(|| false),
+        };
+        let mut blocks = Vec::new();
+        files.into_iter().try_for_each(|live| request.add_row_groups(live, None, &mut blocks))?;
+        Ok(Self { request, blocks })
     }
 
     pub fn block_count(&self) -> usize {
         self.blocks.len()
     }
 
-    /// The rows of a block that pass the filter.
+    /// The live rows of a block that pass the filter.
     pub fn select(&self, block: usize) -> Result<Positions> {
         self.check_cancelled()?;
-        let (ScanRequest { columns, filter, .. }, Block { footer, row_group }) = (&self.request, &self.blocks[block]);
+        let (ScanRequest { columns, filter, .. }, Block { footer, row_group, mask, .. }) =
+            (&self.request, &self.blocks[block]);
+        let group = footer.start(*row_group)..footer.start(*row_group + 1);
         let positions = filter.select(
             footer.rows(*row_group),
             |column| Some(&footer.statistics(&columns[column])?.row_groups[*row_group]),
-            |column| footer.column(self.storage(), *row_group, &columns[column]),
+            |column| self.whole_column(block, column),
+            |rows| match mask {
+                Some(mask) => mask.remove_from(rows, group),
+                None => rows,
+            },
         )?;
         self.count(Counter::RowsSelected, positions.len());
         Ok(positions)
     }
 
     pub(super) fn storage(&self) -> &Storage {
-        &self.request.snapshot.storage
+        &self.request.view.snapshot.storage
     }
 
     pub(super) fn count(&self, counter: Counter, count: usize) {

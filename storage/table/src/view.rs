@@ -1,0 +1,158 @@
+//! What one statement sees of a table: a snapshot, with its transaction's own changes on top.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use roaring::RoaringBitmap;
+
+use crate::file::DataFile;
+use crate::keys::{PartitionValues, partition_values};
+use crate::mask::Mask;
+use crate::slice::{FileSlice, LiveFile};
+use crate::{Error, HudiColumn, Result, Snapshot};
+
+/// A transaction's changes to one table. Cheap to clone, and a clone is a savepoint.
+#[derive(Clone, Default)]
+pub struct Staged {
+    /// The table's new columns, if they change.
+    pub(crate) columns: Option<Arc<[HudiColumn]>>,
+    /// By partition, oldest first.
+    pub(crate) files: BTreeMap<Arc<str>, Vec<Arc<DataFile>>>,
+    /// By the path of a data file, committed or staged.
+    pub(crate) deleted: HashMap<Arc<str>, Arc<Deleted>>,
+    pub(crate) replaced: Option<Arc<Replaced>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Deleted {
+    pub home: Home,
+    pub positions: RoaringBitmap,
+}
+
+/// A data file, and its slice unless it is staged.
+#[derive(Clone)]
+pub(crate) struct Home {
+    pub file: Arc<DataFile>,
+    pub slice: Option<Arc<FileSlice>>,
+}
+
+/// The partitions whose committed rows are all gone.
+#[derive(Clone)]
+pub(crate) struct Replaced {
+    /// `None` for the whole table.
+    pub partitions: Option<HashSet<Arc<str>>>,
+    /// Rows committed after this would be lost without having been seen.
+    pub seen: Arc<Snapshot>,
+}
+
+impl Staged {
+    pub fn is_empty(&self) -> bool {
+        self.columns.is_none() && self.files.is_empty() && self.deleted.is_empty() && self.replaced.is_none()
+    }
+
+    pub(crate) fn replaces(&self, partition: &str) -> bool {
+        self.replaced
+            .as_ref()
+            .is_some_and(|replaced| replaced.partitions.as_ref().is_none_or(|some| some.contains(partition)))
+    }
+}
+
+pub struct TableView {
+    pub snapshot: Arc<Snapshot>,
+    pub(crate) staged: Arc<Staged>,
+    /// A row's id is its file's place here and its position in that file. Files are added as scans meet them.
+    numbered: Mutex<(Vec<Home>, HashMap<Arc<str>, u32>)>,
+}
+
+impl TableView {
+    /// Without staged changes.
+    pub fn of(snapshot: Arc<Snapshot>) -> Arc<Self> {
+        Arc::new(Self { snapshot, staged: Arc::default(), numbered: Mutex::default() })
+    }
+
+    /// Fails with a conflict if another writer has since changed a row that the staged changes delete.
+    pub fn new(snapshot: Arc<Snapshot>, staged: Arc<Staged>) -> Result<Arc<Self>> {
+        let conflict = || Error::Conflict("could not serialize access due to concurrent update".into());
+        for Deleted { home, positions } in staged.deleted.values().map(Arc::as_ref) {
+            let Some(then) = &home.slice else { continue };
+            let now = snapshot.slice(&then.partition, &then.file_id).ok_or_else(conflict)?;
+            if !Arc::ptr_eq(then, now) {
+                let files = now.files(&snapshot)?;
+                let file = files.iter().find(|live| live.file.path == home.file.path).ok_or_else(conflict)?;
+                if file.mask.as_ref().is_some_and(|mask| !mask.dead.is_disjoint(positions)) {
+                    return Err(conflict());
+                }
+            }
+        }
+        if let Some(Replaced { seen, .. }) = staged.replaced.as_deref()
+            && !seen.timeline.completed_writes().eq(snapshot.timeline.completed_writes())
+        {
+            return Err(conflict());
+        }
+        Ok(Arc::new(Self { snapshot, staged, numbered: Mutex::default() }))
+    }
+
+    /// The table's own columns, without Hudi's meta columns.
+    pub fn columns(&self) -> &Arc<[HudiColumn]> {
+        self.staged.columns.as_ref().unwrap_or(self.snapshot.columns())
+    }
+
+    /// For planning only.
+    pub fn estimated_rows(&self) -> u64 {
+        self.snapshot.estimated_rows() + self.staged.files.values().flatten().filter_map(|file| file.rows).sum::<u64>()
+    }
+
+    /// Visits the files of the wanted partitions, in an order that is the same for every read of this view. Returns
+    /// how many files the other partitions have.
+    pub(crate) fn visit_files(
+        &self,
+        is_wanted: impl Fn(&PartitionValues) -> bool,
+        mut visit: impl FnMut(LiveFile, Option<&Arc<FileSlice>>) -> Result<()>,
+    ) -> Result<usize> {
+        let (snapshot, mut passed_over) = (&self.snapshot, 0);
+        for partition in snapshot.partitions.iter().filter(|partition| !self.staged.replaces(&partition.path)) {
+            if !is_wanted(&partition.values) {
+                passed_over +=
+                    partition.slices.iter().map(|slice| slice.base.iter().len() + slice.logs.len()).sum::<usize>();
+                continue;
+            }
+            for slice in &partition.slices {
+                slice
+                    .files(snapshot)?
+                    .iter()
+                    .try_for_each(|live| visit(self.less_deleted(live.clone()), Some(slice)))?;
+            }
+        }
+        for (partition, files) in &self.staged.files {
+            if !is_wanted(&partition_values(&snapshot.config, self.columns(), partition)) {
+                passed_over += files.len();
+                continue;
+            }
+            files
+                .iter()
+                .try_for_each(|file| visit(self.less_deleted(LiveFile { file: file.clone(), mask: None }), None))?;
+        }
+        Ok(passed_over)
+    }
+
+    pub(crate) fn less_deleted(&self, live: LiveFile) -> LiveFile {
+        let Some(deleted) = self.staged.deleted.get(&live.file.path) else { return live };
+        let dead = live.mask.map_or_else(|| deleted.positions.clone(), |mask| &mask.dead | &deleted.positions);
+        LiveFile { file: live.file, mask: Some(Arc::new(Mask::new(dead))) }
+    }
+
+    /// The id of a file's first row. Ids mean nothing in another view.
+    pub(crate) fn first_row_id(&self, home: &Home) -> i64 {
+        let (homes, numbers) = &mut *self.numbered.lock();
+        let number = numbers.entry(home.file.path.clone()).or_insert_with(|| {
+            homes.push(home.clone());
+            homes.len() as u32 - 1
+        });
+        i64::from(*number) << 32
+    }
+
+    pub(crate) fn locate(&self, row_id: i64) -> Option<(Home, u32)> {
+        Some((self.numbered.lock().0.get(usize::try_from(row_id >> 32).ok()?)?.clone(), row_id as u32))
+    }
+}

@@ -11,6 +11,7 @@ use lakewire_catalog::SqlType::{self, *};
 use super::calendar::{self, DAY, Span};
 use super::coerce::{Coercion, is_integer, is_text, needed};
 use super::errors::{out_of_range, underflow};
+use super::functions::compact;
 use super::kernel::{relabel, strict};
 use super::numeric;
 use super::type_names::base_name;
@@ -56,7 +57,7 @@ pub(super) fn convert(array: &ArrayRef, from: &SqlType, to: &SqlType, zone: Tz, 
         }
         (Array(from), Array(to)) => {
             // Elements that no row refers to must not raise errors.
-            let lists = super::functions::compact(array)?;
+            let lists = compact(array)?;
             let elements = convert(lists.values(), from, to, zone, how)?;
             let field = Arc::new(Field::new_list_field(to.arrow(), true));
             Arc::new(ListArray::try_new(field, lists.offsets().clone(), elements, lists.nulls().cloned())?)

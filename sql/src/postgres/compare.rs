@@ -15,6 +15,7 @@ use super::functions::{compare_arrays, no_operator, quantified};
 use super::kernel::{Kernel, strict};
 use super::numeric;
 use super::scope::Scope;
+use super::type_names::array_of;
 use super::typed::{Typed, binary, join_all};
 use crate::{Error, Result, SqlState};
 
@@ -26,6 +27,14 @@ pub(super) fn comparison(operator: &BinaryOperator) -> Option<Operator> {
         BinaryOperator::LtEq => Operator::LtEq,
         BinaryOperator::Gt => Operator::Gt,
         BinaryOperator::GtEq => Operator::GtEq,
+        BinaryOperator::PGCustomBinaryOperator(path) if path.len() == 1 || path[0] == "pg_catalog" => {
+            use BinaryOperator::*;
+            let symbol = path.last()?;
+            return [Eq, NotEq, Lt, LtEq, Gt, GtEq]
+                .iter()
+                .find(|plain| plain.to_string() == *symbol)
+                .and_then(comparison);
+        }
         _ => return None,
     })
 }
@@ -158,7 +167,7 @@ impl Binder {
             Some(_) => return Err(SqlState::WRONG_OBJECT_TYPE.error("op ANY/ALL (array) requires array on right side")),
         };
         let Some(element) = element else { return Err(no_operator(&operator.to_string(), &[value, array])) };
-        let (value, array_type) = (self.implicit(value, &element)?, super::type_names::array_of(element)?);
+        let (value, array_type) = (self.implicit(value, &element)?, array_of(element)?);
         let array = self.implicit(array, &array_type)?;
         if matches!(operator, Operator::Eq | Operator::NotEq) {
             equality_key(array.clone())

@@ -19,7 +19,7 @@ use super::typed::{Typed, join_all, lazy_case};
 use crate::{Error, Result, SqlState};
 
 /// The parser limits nesting, but not chains such as `a + b + ...`, which each later step walks by recursion.
-const MAX_CHAIN: usize = 500;
+const MAX_CHAIN: usize = 256;
 /// Other chains, such as one of casts, are also bound by recursion.
 const MAX_DEPTH: usize = 128;
 

@@ -11,7 +11,7 @@ use lakewire_catalog::SqlType;
 use super::compare::{check_equality, interval_length};
 use super::errors::refuse;
 use super::inspect::{has_subquery, is_volatile, subquery_of};
-use super::rows::{Output, compute, substitute};
+use super::rows::{Output, compute, one_row, substitute};
 use super::scope::{Scope, identifier};
 use super::select::uses;
 use super::typed::{Typed, column};
@@ -146,7 +146,7 @@ impl Scope<'_> {
             }
         };
         let plan = match groups.is_empty() && aggregates.is_empty() {
-            true => super::rows::one_row()?,
+            true => one_row()?,
             false => LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(plan), groups, aggregates)?),
         };
         for expr in later {

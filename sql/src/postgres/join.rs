@@ -57,7 +57,10 @@ impl Scope<'_> {
         constraint: &JoinConstraint,
     ) -> Result<Source> {
         check_names_differ(&left.columns, &right.columns)?;
-        let of_left = |reference: &Expr| matches!(reference, Expr::OuterReferenceColumn(_, c) if left.plan.schema().has_column(c));
+        let of_left = |reference: &Expr| match reference {
+            Expr::OuterReferenceColumn(_, column) => left.plan.schema().has_column(column),
+            _ => false,
+        };
         if free_references(&right.plan)?.iter().any(of_left) {
             return self.lateral(left, right, factor, kind, constraint);
         }

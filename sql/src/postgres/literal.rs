@@ -10,6 +10,7 @@ use super::coerce::{Coercion, common_type};
 use super::functions::array_of_values;
 use super::numeric;
 use super::scope::Scope;
+use super::type_names::array_of;
 use super::typed::Typed;
 use crate::{Error, Result, SqlState};
 
@@ -88,7 +89,7 @@ impl Scope<'_> {
         }
         let values = elements.iter().map(|element| {
             let value = self.expr(element)?;
-            super::type_names::array_of(value.sql_type().clone())?;
+            array_of(value.sql_type().clone())?;
             self.binder.cast(value, &ty, how, None)
         });
         array_of_values(values.collect::<Result<_>>()?, ty.clone())

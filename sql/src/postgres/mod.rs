@@ -7,6 +7,7 @@
 //!   query, select, from, join, ...   clauses to plan nodes, with names resolved in a `Scope`
 //!   expr, coerce, compare            expressions to `Typed` values
 //!   functions, cast, numeric         what they compute, as `Kernel`s wherever DataFusion's answer would differ
+//!   guard, physical, precedence      what keeps DataFusion's optimizers and the parser from changing an answer
 
 mod binder;
 mod calendar;

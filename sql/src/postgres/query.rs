@@ -181,7 +181,8 @@ impl Scope<'_> {
             let (own, overall) = (base_name(ty), base_name(&common_type("UNION", [&Typed::null(ty)?, &output.value])?));
             if own != overall {
                 return Err(SqlState::DATATYPE_MISMATCH.error(format!(
-                    "recursive query \"{name}\" column {} has type {own} in non-recursive term but type {overall} overall",
+                    "recursive query \"{name}\" column {} has type {own} in non-recursive term \
+                     but type {overall} overall",
                     position + 1
                 )));
             }

@@ -95,11 +95,7 @@ impl Scope<'_> {
                 }
                 SelectItem::ExprWithAlias { expr, alias } => {
                     let value = self.expr(expr)?;
-                    // The parser reads the postfix operator as an alias.
-                    let postfix = alias.quote_style.is_none()
-                        && identifier(alias) == "isnull"
-                        && value.ty != Some(SqlType::Boolean);
-                    refuse(&[(postfix, "ISNULL for IS NULL")])?;
+                    check_alias(&value, alias)?;
                     outputs.push(Output { name: identifier(alias), value });
                 }
                 SelectItem::Wildcard(options) => outputs.extend(self.star(&[], options)?),
@@ -209,6 +205,17 @@ impl Scope<'_> {
         let (plan, number) = number_rows(self.binder, rows.plan, on, order)?;
         Ok(Rows { plan: filter(plan, number.eq(lit(1i64)))?, outputs: rows.outputs, order: Vec::new() })
     }
+}
+
+/// The parser takes some syntax that it lacks for a value and its alias.
+fn check_alias(value: &Typed, alias: &ast::Ident) -> Result<()> {
+    let bare = if alias.quote_style.is_none() { identifier(alias) } else { String::new() };
+    let is_radix = bare.starts_with(['b', 'o']) && bare[1..].replace('_', "").parse::<u128>().is_ok();
+    refuse(&[
+        (bare == "isnull" && value.ty != Some(SqlType::Boolean), "ISNULL for IS NULL"),
+        (is_radix && value.expr == lit(0), "a binary or octal literal"),
+        (alias.quote_style == Some('\''), "a string after a value"),
+    ])
 }
 
 /// NULL sorts as the largest value unless the key says otherwise.

@@ -12,14 +12,15 @@ use datafusion::functions_aggregate::expr_fn::bool_or;
 use datafusion::logical_expr::expr::{AggregateFunction, Exists, InSubquery};
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
-    Aggregate, Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, SortExpr, Subquery, lit,
+    Aggregate, BinaryExpr, Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, SortExpr, Subquery, lit,
 };
 use datafusion::sql::sqlparser::ast;
 use lakewire_catalog::SqlType;
 
 use super::Binder;
-use super::compare::sort_key;
-use super::functions::{array_of_values, only_element};
+use super::compare::{interval_length, sort_key};
+use super::errors::refuse;
+use super::functions::{array_of_values, only_element, quantified};
 use super::inspect::{free_references, has_subquery, is_correlated, is_correlated_subquery, is_volatile};
 use super::rows::{Rows, compute, filter, project};
 use super::scope::Scope;
@@ -74,13 +75,13 @@ impl Scope<'_> {
     ) -> Result<Expr> {
         let is_membership = operator == if all { Operator::NotEq } else { Operator::Eq };
         if let ast::Expr::Tuple(fields) = left {
-            super::errors::refuse(&[(!is_membership, "comparing a row with ANY or ALL, other than as IN does,")])?;
+            refuse(&[(!is_membership, "comparing a row with ANY or ALL, other than as IN does,")])?;
             return self.row_in_subquery(fields, query, all, filtering);
         }
         let (rows, right) = self.single_column(query)?;
         let (left, right) = self.binder.comparable(self.expr(left)?, operator, right)?;
         let (left, right) = match left.sql_type() {
-            SqlType::Interval => (super::compare::interval_length(left), super::compare::interval_length(right)),
+            SqlType::Interval => (interval_length(left), interval_length(right)),
             _ => (left, right),
         };
         if !is_membership {
@@ -97,7 +98,7 @@ impl Scope<'_> {
         }
         let element = right.sql_type().clone();
         let array = Typed::new(self.binder.collect(rows.plan, right.expr, Vec::new())?, SqlType::array_of(element));
-        Ok(super::functions::quantified(left, operator, all, array, true))
+        Ok(quantified(left, operator, all, array, true))
     }
 
     fn row_in_subquery(
@@ -189,5 +190,6 @@ fn is_joinable(plan: &LogicalPlan, allowed: fn(&Expr) -> bool) -> Result<bool> {
 
 fn is_key_equality(condition: &Expr) -> bool {
     let pair = |inner: &Expr, outer: &Expr| matches!(inner, Expr::Column(_)) && !outer.any_column_refs();
-    matches!(condition, Expr::BinaryExpr(e) if e.op == Operator::Eq && (pair(&e.left, &e.right) || pair(&e.right, &e.left)))
+    let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = condition else { return false };
+    pair(left, right) || pair(right, left)
 }

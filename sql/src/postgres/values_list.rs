@@ -144,5 +144,6 @@ fn bare_values(query: &ast::Query) -> Option<&ast::Values> {
 }
 
 fn is_default(cell: &ast::Expr) -> bool {
-    matches!(cell, ast::Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
+    let ast::Expr::Identifier(word) = cell else { return false };
+    word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default")
 }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use arrow::compute::SortOptions;
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction, WindowFunctionParams};
-use datafusion::logical_expr::{Expr, SortExpr, WindowFunctionDefinition, cast};
+use datafusion::logical_expr::{Expr, SortExpr, WindowFunctionDefinition, cast, lit};
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArgumentClause};
 use lakewire_catalog::SqlType::{self, *};
 
 use super::call::Call;
 use super::lists::{NULLS_LAST, sort_elements};
+use super::ordered_set::{self, is_ordered_set};
 use super::recompute::Recompute;
 use super::{no_function, positional, window};
 use crate::postgres::coerce::{is_integer, is_number, is_text};
@@ -18,17 +19,18 @@ use crate::postgres::errors::refuse;
 use crate::postgres::scope::{Lifted, Scope};
 use crate::postgres::select::sorted;
 use crate::postgres::type_names::array_of;
-use crate::postgres::typed::Typed;
+use crate::postgres::typed::{Typed, case};
 use crate::{Error, Result, SqlState};
 
 const SPREADS: [&str; 6] = ["stddev", "stddev_samp", "stddev_pop", "variance", "var_samp", "var_pop"];
 const OF_PAIRS: &str = "corr covar_pop covar_samp regr_avgx regr_avgy regr_count regr_intercept regr_r2 regr_slope \
     regr_sxx regr_sxy regr_syy";
 const OTHERS: &str = "any_value array_agg avg bit_and bit_or bit_xor bool_and bool_or count every grouping max min \
-    percentile_cont string_agg sum";
+    string_agg sum";
 
 pub(super) fn is_aggregate(name: &str) -> bool {
     OF_PAIRS.split_whitespace().chain(OTHERS.split_whitespace()).chain(SPREADS).any(|known| known == name)
+        || is_ordered_set(name)
 }
 
 /// Everything about a call but its function and arguments.
@@ -85,17 +87,25 @@ impl Scope<'_> {
         refuse(&[
             (function.over.is_some() && distinct, "DISTINCT in a window function"),
             (function.over.is_some() && !order_by.is_empty(), "ORDER BY among the arguments of a window function"),
-            (name != "percentile_cont" && !function.within_group.is_empty(), "WITHIN GROUP on this function"),
+            (!is_ordered_set(name) && !function.within_group.is_empty(), "WITHIN GROUP on this function"),
         ])?;
         let filter = function.filter.as_ref().map(|filter| inside.boolean(filter, "FILTER")).transpose()?;
         let over = function.over.as_ref().map(|over| inside.window(over)).transpose()?;
         let mut clauses = Clauses { scope: self, lifted, distinct, filter, order_by, over };
         let call = &mut Call::new(self.binder, name, arguments);
-        if let ([key], None) = (function.within_group.as_slice(), &function.over) {
-            call.arguments.insert(0, inside.expr(&key.expr)?);
-            clauses.order_by = vec![sorted(call.arguments[0].clone(), key)?];
-        }
         let value = match is_aggregate(name) {
+            true if is_ordered_set(name) => {
+                let ([key], None, false) = (function.within_group.as_slice(), &function.over, distinct) else {
+                    let message = format!("{name} needs WITHIN GROUP with one key, and neither OVER nor DISTINCT");
+                    return Err(SqlState::WRONG_OBJECT_TYPE.error(message));
+                };
+                let value = self.binder.settle(inside.expr(&key.expr)?)?;
+                refuse(&[(value.ty == Some(Interval), "an interval in WITHIN GROUP")])?;
+                let SortExpr { asc, nulls_first, .. } = sorted(value.clone(), key)?;
+                let order = SortOptions { descending: !asc, nulls_first };
+                call.arguments.insert(0, sort_elements(clauses.collect_present(value)?, order));
+                ordered_set::bind(call)?
+            }
             true => clauses.aggregate(call)?,
             false if clauses.filter.is_some() => {
                 return Err(Error::unsupported("FILTER on a window function that is not an aggregate"));
@@ -111,9 +121,9 @@ impl Clauses<'_> {
         let name = call.name();
         let ty = call.arguments.first().map_or(Text, |argument| argument.sql_type().clone());
         let single = call.fits(std::slice::from_ref(&ty));
-        if !matches!(name, "array_agg" | "string_agg" | "percentile_cont") {
+        if !matches!(name, "array_agg" | "string_agg") {
             self.order_by.clear();
-        } else if self.order_by.is_empty() && self.over.is_none() && !self.distinct && name != "percentile_cont" {
+        } else if self.order_by.is_empty() && self.over.is_none() && !self.distinct {
             self.order_by = self.scope.order.to_vec();
         }
         match name {
@@ -143,17 +153,10 @@ impl Clauses<'_> {
                 let [text, separator] = call.take_exactly()?;
                 refuse(&[(separator.expr.any_column_refs(), "string_agg with a separator that varies by row")])?;
                 // An array serves every frame and order, and a separator that is a parameter.
-                self.filter = self.filter.take().into_iter().chain([text.expr.clone().is_not_null()]).reduce(Expr::and);
-                let texts = self.collect(text)?;
+                let texts = self.collect_present(text)?;
                 let separator = self.scope.scalar("concat", vec![separator])?;
                 self.scope.scalar("array_to_string", vec![texts, separator])
             }
-            "percentile_cont" if !self.order_by.is_empty() && call.fits(&[Double, Double]) => {
-                let arguments = call.take()?;
-                self.order_by[0].expr = arguments[0].expr.clone();
-                self.call(name, arguments, Double)
-            }
-            "percentile_cont" => Err(Error::unsupported("this form of percentile_cont")),
             "grouping" if !call.arguments.is_empty() && self.over.is_none() => {
                 self.call(name, std::mem::take(&mut call.arguments), Integer)
             }
@@ -163,12 +166,25 @@ impl Clauses<'_> {
             _ if SPREADS.contains(&name) && call.fits(&[Double]) => {
                 self.call(&name.replace("variance", "var_samp"), call.take()?, Double)
             }
+            "regr_r2" if call.fits(&[Double, Double]) => {
+                let pair = call.take()?;
+                let flat = |name| Ok::<_, Error>(self.call(name, pair.clone(), Double)?.expr.eq(lit(0.0)));
+                // A level line fits perfectly, where DataFusion gives NULL.
+                let level = flat("regr_syy")?.and(!flat("regr_sxx")?);
+                Ok(Typed::new(case([(level, lit(1.0))], Some(self.call(name, pair, Double)?.expr)), Double))
+            }
             _ if OF_PAIRS.split_whitespace().any(|known| known == name) && call.fits(&[Double, Double]) => {
                 self.call(name, call.take()?, if name == "regr_count" { BigInt } else { Double })
             }
             _ => return Ok(None),
         }
         .map(Some)
+    }
+
+    /// The array of the values that are not NULL.
+    fn collect_present(&mut self, value: Typed) -> Result<Typed> {
+        self.filter = self.filter.take().into_iter().chain([value.expr.clone().is_not_null()]).reduce(Expr::and);
+        self.collect(value)
     }
 
     /// `array_agg`. Distinct values come sorted, which DataFusion gets wrong beside an aggregate in another order.

@@ -16,6 +16,7 @@ use crate::postgres::errors::refuse;
 use crate::postgres::inspect::check_repeatable;
 use crate::postgres::kernel::Kernel;
 use crate::postgres::numeric;
+use crate::postgres::type_names::catalog_name;
 use crate::postgres::typed::{Typed, case, lazy_case};
 use crate::{Error, Result};
 
@@ -101,7 +102,7 @@ pub(in crate::postgres) fn coalesce(mut values: Vec<Typed>, ty: SqlType) -> Resu
 /// A type's name used as a function, as in `date(created)`.
 fn cast_function(name: &str) -> Option<SqlType> {
     let types = [Boolean, SmallInt, Integer, BigInt, Real, Double, Text, Date, TimestampTz, Uuid];
-    types.into_iter().find(|ty| crate::postgres::type_names::catalog_name(ty) == name)
+    types.into_iter().find(|ty| catalog_name(ty) == name)
 }
 
 pub(super) fn registered(call: &mut Call) -> Result<Option<Typed>> {

@@ -1,7 +1,7 @@
 //! Functions and operators.
 //!
 //! Only what is listed in this folder can be called, besides the functions that the session registers. Many of
-//! DataFusion's functions share a name with PostgreSQL's and differ, so each is either checked and named here or unused.
+//! DataFusion's functions share a name with PostgreSQL's and differ, so each is checked and named here, or unused.
 
 mod aggregate;
 mod array;
@@ -13,6 +13,7 @@ mod general;
 mod lists;
 mod math;
 mod operator;
+mod ordered_set;
 mod pattern;
 mod quantified;
 mod recompute;
@@ -44,9 +45,10 @@ const LACKING: &str = "json_ jsonb_ pg_ txid_ has_ lo_ xml_ ts_ to_json to_jsonb
     to_regtype format_type quote_ident convert convert_to convert_from normalize nextval currval setval lastval \
     set_config setseed random_normal uuidv7 array_fill array_dims array_positions array_replace array_sort \
     array_shuffle array_sample trim_array generate_subscripts regexp_matches regexp_instr regexp_substr \
-    make_timestamptz isfinite timeofday current_time mode percentile_disc range_agg scale min_scale trim_scale \
-    factorial get_bit set_bit set_byte sind cosd tand asind acosd atand atan2d erf erfc l1_distance l2_distance \
-    l2_normalize cosine_distance inner_product vector_norm subvector binary_quantize col_description obj_description";
+    make_timestamptz isfinite timeofday current_time percentile_cont percentile_disc range_agg scale min_scale \
+    trim_scale factorial get_bit set_bit set_byte sind cosd tand asind acosd atand atan2d erf erfc l1_distance \
+    l2_distance l2_normalize cosine_distance inner_product vector_norm subvector binary_quantize col_description \
+    obj_description";
 
 impl Scope<'_> {
     pub(super) fn function(&self, function: &ast::Function) -> Result<Typed> {
@@ -65,6 +67,7 @@ impl Scope<'_> {
             return self.aggregate_or_window(&name, function, list);
         }
         if window::is_window_function(&name) {
+            refuse(&[(!function.within_group.is_empty(), "WITHIN GROUP on this function")])?;
             return Err(SqlState::WRONG_OBJECT_TYPE.error(format!("window function {name} requires an OVER clause")));
         }
         let arguments = match name.as_str() {

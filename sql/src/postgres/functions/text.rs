@@ -8,7 +8,7 @@ use super::call::Call;
 use super::encoding::{decode, encode};
 use super::lists::{element_type, lists_of_texts};
 use crate::postgres::Binder;
-use crate::postgres::coerce::is_text;
+use crate::postgres::coerce::{Coercion, is_text};
 use crate::postgres::errors::invalid_argument;
 use crate::postgres::kernel::{Kernel, strict};
 use crate::postgres::typed::Typed;
@@ -184,7 +184,7 @@ impl Binder {
     /// A value as a client would see it. Unlike a cast to text, this gives `t` for true and pads a `character(n)`.
     pub(super) fn printed(&self, value: Typed) -> Result<Typed> {
         let (Some(ty @ (Boolean | Char(_))), zone) = (value.ty.clone(), self.zone()) else {
-            return self.cast(value, &Text, crate::postgres::coerce::Coercion::Explicit, None);
+            return self.cast(value, &Text, Coercion::Explicit, None);
         };
         let run = move |arrays: &[ArrayRef]| {
             Ok(std::sync::Arc::new(values::format_column(&arrays[0], &ty, zone)?) as ArrayRef)

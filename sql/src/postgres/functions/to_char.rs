@@ -7,8 +7,8 @@ use crate::postgres::calendar::{self, HOUR, MINUTE, civil};
 use crate::{Error, Result};
 
 /// Every pattern that PostgreSQL knows, each before those that start it.
-const PATTERNS: &str = "A.D. A.M. AD AM B.C. BC CC DAY DDD DD DY D FF1 FF2 FF3 FF4 FF5 FF6 FX HH24 HH12 HH IDDD ID IW IYYY \
-    IYY IY I J MI MM MONTH MON MS OF P.M. PM Q RM SSSSS SSSS SS TM TZH TZM TZ US WW W Y,YYY YYYY YYY YY Y";
+const PATTERNS: &str = "A.D. A.M. AD AM B.C. BC CC DAY DDD DD DY D FF1 FF2 FF3 FF4 FF5 FF6 FX HH24 HH12 HH IDDD ID IW \
+    IYYY IYY IY I J MI MM MONTH MON MS OF P.M. PM Q RM SSSSS SSSS SS TM TZH TZM TZ US WW W Y,YYY YYYY YYY YY Y";
 
 /// `None` for an empty template, as in PostgreSQL.
 pub(super) fn to_char(time: i64, zone: Option<Tz>, template: &str) -> Result<Option<String>> {

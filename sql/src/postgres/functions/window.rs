@@ -8,9 +8,9 @@ use lakewire_catalog::SqlType::{self, *};
 
 use super::aggregate::Clauses;
 use super::call::Call;
-use crate::postgres::coerce::{Coercion, common_type, is_number};
+use crate::postgres::coerce::{Coercion, common_type, is_integer, is_number};
 use crate::postgres::compare::{peer_key, sort_key};
-use crate::postgres::errors::refuse;
+use crate::postgres::errors::{invalid_argument, refuse};
 use crate::postgres::scope::{Scope, identifier};
 use crate::postgres::select::sorted;
 use crate::postgres::typed::{Typed, case};
@@ -44,10 +44,7 @@ pub(super) fn bind(call: &mut Call, clauses: &Clauses) -> Result<Option<Typed>> 
     if let Some(Expr::Literal(ScalarValue::Int32(None | Some(..=0)), _)) = count
         && matches!(call.name(), "ntile" | "nth_value")
     {
-        return Err(crate::postgres::errors::invalid_argument(format!(
-            "argument of {} must be greater than zero",
-            call.name()
-        )));
+        return Err(invalid_argument(format!("argument of {} must be greater than zero", call.name())));
     }
     // DataFusion takes a NULL offset for none.
     let given = count
@@ -77,7 +74,14 @@ impl Scope<'_> {
         let settled = |expr| self.binder.settle(self.expr(expr)?);
         let partition_by =
             window.partition_by.iter().map(|expr| peer_key(settled(expr)?)).collect::<Result<Vec<_>>>()?;
-        let values = window.order_by.iter().map(|key| settled(&key.expr)).collect::<Result<Vec<_>>>()?;
+        let mut values = window.order_by.iter().map(|key| settled(&key.expr)).collect::<Result<Vec<_>>>()?;
+        // An offset must not carry a key out of its type, where DataFusion takes in the NULLs too.
+        if let (Some(ast::WindowFrame { units: ast::WindowFrameUnits::Range, .. }), [key]) =
+            (&window.window_frame, &mut *values)
+            && is_integer(key.sql_type())
+        {
+            *key = self.binder.cast_keeping_scale(key.clone(), &Numeric(None), Coercion::Implicit)?;
+        }
         let keys = values.iter().zip(&window.order_by).map(|(value, key)| sorted(value.clone(), key));
         let mut order_by = keys.collect::<Result<Vec<_>>>()?;
         for (key, value) in order_by.iter_mut().zip(&values) {

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 
 use crate::config::TableConfig;
-use crate::timeline::Timeline;
+use crate::timeline::{Layout, Timeline};
 use crate::{Error, Result, Snapshot, Storage, TableSpec};
 
 pub struct Table {
@@ -54,7 +54,10 @@ impl Table {
     /// Holds every commit that had completed when the call began. Costs one `stat` while nothing changes.
     pub fn snapshot(&self) -> Result<Arc<Snapshot>> {
         let now = (self.storage.clock)();
-        let time = self.storage.store.modified(&self.timeline_folder)?;
+        let time = match self.storage.store.modified(&self.timeline_folder)? {
+            None => self.storage.store.modified(&Layout::V1.folder(&self.folder))?,
+            time => time,
+        };
         let time = time.ok_or_else(|| Error::damaged(&self.timeline_folder, "it is missing"))?;
         let mut seen = self.seen.lock();
         let earlier = match &*seen {

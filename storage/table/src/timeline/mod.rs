@@ -6,60 +6,152 @@
 //! ```
 
 mod commit;
+mod container;
+mod file_name;
 mod instant;
+mod new_commit;
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
 pub(crate) use commit::{CommitMetadata, WriteStat};
-pub(crate) use instant::Instant;
+pub(crate) use file_name::DataFileName;
 pub use instant::InstantTime;
+pub(crate) use instant::{Action, Instant, State};
+pub(crate) use new_commit::{NewCommit, WrittenFile, requested_replace};
 
 use crate::{Result, Store};
 
-/// The active instants, by requested time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Layout {
+    /// Table version 6: instants lie in `.hoodie`, with no completion times, and commits are JSON.
+    V1,
+    #[default]
+    V2,
+}
+
+impl Layout {
+    pub fn folder(self, table_folder: &str) -> String {
+        match self {
+            Self::V1 => format!("{table_folder}/.hoodie"),
+            Self::V2 => format!("{table_folder}/.hoodie/timeline"),
+        }
+    }
+}
+
+/// The file of an instant's furthest state.
+pub(crate) struct InstantFile {
+    pub instant: Instant,
+    pub state: State,
+    pub name: String,
+}
+
+/// The active instants.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Timeline(BTreeMap<InstantTime, Instant>);
+pub(crate) struct Timeline {
+    pub layout: Layout,
+    /// By requested time, without savepoints.
+    instants: Arc<Vec<Instant>>,
+    /// The first write that archiving has not passed. It may step over savepoints, and takes cleans at its own pace.
+    start: Option<InstantTime>,
+}
 
 impl Timeline {
+    /// In the layout that we write.
     pub fn folder(table_folder: &str) -> String {
-        format!("{table_folder}/.hoodie/timeline")
+        Layout::V2.folder(table_folder)
+    }
+
+    /// By requested time. A savepoint shares that of the commit which it pins, and follows it.
+    pub fn list(store: &dyn Store, table_folder: &str) -> Result<(Layout, Vec<InstantFile>)> {
+        let folder = Self::folder(table_folder);
+        let (layout, entries) = match store.list(&folder)? {
+            none if none.is_empty() && store.modified(&folder)?.is_none() => {
+                (Layout::V1, store.list(&Layout::V1.folder(table_folder))?)
+            }
+            entries => (Layout::V2, entries),
+        };
+        let read = |name: String| {
+            Instant::from_file_name(&name, layout).map(|(instant, state)| InstantFile { instant, state, name })
+        };
+        let mut files: Vec<InstantFile> = entries.into_iter().filter_map(|entry| read(entry.name)).collect();
+        let identity = |file: &InstantFile| (file.instant.requested, file.instant.action == Action::Savepoint);
+        files.sort_unstable_by_key(|file| (identity(file), std::cmp::Reverse(file.state)));
+        files.dedup_by_key(|file| identity(file));
+        Ok((layout, files))
     }
 
     pub fn load(store: &dyn Store, table_folder: &str) -> Result<Self> {
-        let mut instants = BTreeMap::<InstantTime, Instant>::new();
-        for entry in store.list(&Self::folder(table_folder))? {
-            // A savepoint shares the time of the commit that it pins.
-            let Some(instant) = Instant::from_file_name(&entry.name).filter(|found| found.action != "savepoint") else {
-                continue;
-            };
-            if instant.completed.is_some() || !instants.contains_key(&instant.requested) {
-                instants.insert(instant.requested, instant);
-            }
-        }
-        Ok(Self(instants))
+        let (layout, files) = Self::list(store, table_folder)?;
+        let (savepoints, instants): (Vec<Instant>, Vec<Instant>) =
+            files.iter().map(|file| file.instant).partition(|instant| instant.action == Action::Savepoint);
+        let writes = || instants.iter().filter(|instant| instant.action.is_write()).map(|write| write.requested);
+        let is_pinned = |time: &InstantTime| savepoints.iter().any(|savepoint| savepoint.requested == *time);
+        let start = writes().find(|time| !is_pinned(time)).or_else(|| writes().next());
+        Ok(Self { layout, instants: instants.into(), start })
+    }
+
+    /// The same with an instant added, or moved on to this state.
+    pub fn with(&self, instant: Instant) -> Self {
+        let before = self.instants.partition_point(|other| other.requested < instant.requested);
+        let after = self.instants.partition_point(|other| other.requested <= instant.requested);
+        let instants = [&self.instants[..before], &[instant], &self.instants[after..]].concat().into();
+        let start = self.start.into_iter().chain(instant.action.is_write().then_some(instant.requested)).min();
+        Self { layout: self.layout, instants, start }
+    }
+
+    pub fn instants(&self) -> &[Instant] {
+        &self.instants
     }
 
     pub fn completed_writes(&self) -> impl Iterator<Item = &Instant> {
-        self.0.values().filter(|instant| instant.is_completed_write())
+        self.instants.iter().filter(|instant| instant.is_completed_write())
+    }
+
+    pub fn get(&self, requested: InstantTime) -> Option<&Instant> {
+        let place = self.instants.binary_search_by_key(&requested, |instant| instant.requested).ok()?;
+        Some(&self.instants[place])
     }
 
     pub fn contains(&self, instant: &Instant) -> bool {
-        self.0.get(&instant.requested) == Some(instant)
+        self.get(instant.requested) == Some(instant)
     }
 
-    /// Whether what was written at this time counts. Only completed instants are archived, oldest first.
+    /// Whether what was written at this time counts.
     pub fn is_committed(&self, requested: InstantTime) -> bool {
-        match self.0.get(&requested) {
-            Some(instant) => instant.completed.is_some(),
-            None => self.0.keys().next().is_some_and(|first| requested < *first),
-        }
+        self.get(requested).map_or_else(|| self.is_archived(requested), |instant| instant.completed.is_some())
+    }
+
+    /// That of a committed write.
+    pub fn completion_time(&self, requested: InstantTime) -> InstantTime {
+        self.get(requested).and_then(|instant| instant.completed).unwrap_or(requested)
+    }
+
+    /// Only completed instants are archived, oldest first.
+    pub fn is_archived(&self, requested: InstantTime) -> bool {
+        self.start.is_some_and(|start| requested < start) && self.get(requested).is_none()
+    }
+
+    /// The instants that have completed since `earlier`. `None` if one of its writes has gone, as by a restore or by
+    /// archiving.
+    pub fn completed_since(&self, earlier: &Self) -> Option<Vec<Instant>> {
+        let shared = self.instants.iter().zip(earlier.instants()).take_while(|(now, then)| now == then).count();
+        let is_kept = |then: &Instant| !then.is_completed_write() || self.contains(then);
+        let is_new = |now: &&Instant| now.completed.is_some() && !earlier.contains(now);
+        (self.layout == earlier.layout && earlier.instants[shared..].iter().all(is_kept))
+            .then(|| self.instants[shared..].iter().filter(is_new).copied().collect())
     }
 
     pub fn latest_time(&self) -> InstantTime {
-        self.0
-            .values()
-            .map(|instant| instant.requested.max(instant.completed.unwrap_or_default()))
-            .max()
-            .unwrap_or_default()
+        let latest = |instant: &Instant| instant.requested.max(instant.completed.unwrap_or_default());
+        self.instants.iter().map(latest).max().unwrap_or_default()
+    }
+
+    /// Where a completed instant's metadata is.
+    pub fn completed_path(&self, table_folder: &str, instant: &Instant) -> String {
+        let name = match self.layout {
+            Layout::V1 => format!("{}.{}", instant.requested, instant.action.name()),
+            Layout::V2 => instant.completed_file().expect("the instant has completed"),
+        };
+        format!("{}/{name}", self.layout.folder(table_folder))
     }
 }

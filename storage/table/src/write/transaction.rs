@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::buffers::{Buffer, Buffers, KeyedRows};
 use super::files::NewFiles;
 use crate::config::TableConfig;
-use crate::timeline::{CommitMetadata, Instant, InstantTime, Timeline};
+use crate::timeline::{Action, CommitMetadata, Instant, InstantTime, Timeline};
 use crate::{Error, Result, Snapshot, Table, TableType, keys, private_folder};
 
 pub struct Transaction {
@@ -82,10 +82,10 @@ impl PendingInstant {
         let Snapshot { storage, folder, config, .. } = &**snapshot;
         let _lock = lock(snapshot)?;
         let requested = InstantTime::next((storage.clock)(), Timeline::load(&*storage.store, folder)?.latest_time());
-        let action = if config.table_type() == TableType::CopyOnWrite { "commit" } else { "deltacommit" };
+        let action = if config.table_type() == TableType::CopyOnWrite { Action::Commit } else { Action::DeltaCommit };
         let pending = slot.insert(Self {
             snapshot: snapshot.clone(),
-            instant: Instant { requested, completed: None, action: action.into() },
+            instant: Instant { requested, completed: None, action },
             files: Arc::new(Mutex::new(NewFiles::new(snapshot.clone(), requested)?)),
             writing: None,
             may_be_published: false,
@@ -130,7 +130,7 @@ impl PendingInstant {
         TableConfig::load(&*storage.store, folder)?.check_writable()?;
 
         let completed = Some(InstantTime::next((storage.clock)(), timeline.latest_time()));
-        let path = self.path(&Instant { completed, ..self.instant.clone() }.completed_file().expect("completed"));
+        let path = self.path(&Instant { completed, ..self.instant }.completed_file().expect("completed"));
         let published = storage.store.put_new(&path, &commit);
         self.may_be_published = published.is_ok() || !matches!(storage.store.modified(&path), Ok(None));
         match published {

@@ -92,8 +92,15 @@ impl ReadNode {
         if self.run.scan.get().is_some() {
             let pruned =
                 [("pruned_by_partition", FilesPrunedByPartition), ("pruned_by_statistics", FilesPrunedByStatistics)];
-            lines.push(line("Files", &[("total", Files), pruned[0], pruned[1]]));
-            lines.push(line("Row groups", &[("total", RowGroups), ("pruned_by_statistics", RowGroupsPruned)]));
+            let files = [("total", Files), pruned[0], pruned[1], ("pruned_by_index", FilesPrunedByIndex)];
+            let row_groups = [
+                ("total", RowGroups),
+                ("pruned_by_statistics", RowGroupsPruned),
+                ("pruned_by_index", RowGroupsPrunedByIndex),
+            ];
+            let hidden = usize::from(self.run.counters.get(Lookups) == 0);
+            lines.push(line("Files", &files[..files.len() - hidden]));
+            lines.push(line("Row groups", &row_groups[..row_groups.len() - hidden]));
         }
         let rows = [("selected", RowsSelected), ("scored", RowsScored), ("reranked", RowsReranked)];
         lines.push(line("Rows", if self.read.ranks() { &rows } else { &rows[..1] }));

@@ -67,6 +67,7 @@ impl TableRead {
                 view: lakewire_table::TableView::of(execution.state_of(&self.table.table)?.snapshot),
                 columns: self.columns.stored.clone(),
                 filter,
+                indexes: Arc::default(),
                 counters: run.counters.clone(),
                 is_cancelled: Box::new(move || cancel.is_cancelled()),
             })?)

@@ -7,7 +7,7 @@ use lakewire_search::Metric;
 use quick_cache::sync::DefaultLifecycle;
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 
-use crate::Result;
+use crate::{HudiColumn, Result};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Item {
@@ -17,6 +17,10 @@ pub(crate) enum Item {
     Column(Chunk),
     VectorLayout(Chunk),
     Codes(Chunk, Metric),
+    /// Of a value index on these columns.
+    Segment(Arc<[HudiColumn]>),
+    /// The same for so many files, of which this is the last.
+    Bundle(Arc<[HudiColumn]>, usize),
 }
 
 /// One top-level column of one row group, by their places in the file.
@@ -61,6 +65,11 @@ impl Cache {
 
     pub fn get<T: Cached>(&self, path: &Arc<str>, item: Item) -> Option<Arc<T>> {
         self.0.get(&(path.clone(), item))?.0.downcast().ok()
+    }
+
+    pub fn put<T: Cached>(&self, path: &Arc<str>, item: Item, value: Arc<T>) {
+        let size = value.size();
+        self.0.insert((path.clone(), item), (value, size));
     }
 
     /// Callers that ask for the same item at once wait for one of them to make it.

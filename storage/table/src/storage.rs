@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use uuid::Uuid;
 
 use crate::cache::Cache;
+use crate::index::Backlog;
 use crate::store::{LocalStore, Store};
 
 pub struct Storage {
@@ -14,6 +15,7 @@ pub struct Storage {
     pub clock: Box<dyn Fn() -> SystemTime + Send + Sync>,
     pub new_id: Box<dyn Fn() -> Uuid + Send + Sync>,
     pub(crate) cache: Cache,
+    pub(crate) backlog: Arc<Backlog>,
     /// The bytes of rows that all writers together may hold before they write some out.
     pub(crate) write_budget: usize,
     pub(crate) write_buffered: AtomicUsize,
@@ -27,6 +29,7 @@ impl Storage {
             clock: Box::new(SystemTime::now),
             new_id: Box::new(Uuid::new_v4),
             cache: Cache::new(cache_bytes),
+            backlog: Arc::default(),
             write_budget: write_bytes,
             write_buffered: AtomicUsize::new(0),
         }

@@ -76,6 +76,7 @@ impl Table {
 
     /// Removes the folder with all in it.
     pub fn delete(&self) -> Result<()> {
+        self.storage.backlog.forget_folder(&self.folder);
         self.storage.cache.forget_folder(&self.folder);
         self.storage.store.delete(&self.folder)
     }

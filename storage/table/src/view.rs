@@ -110,6 +110,17 @@ impl TableView {
         is_wanted: impl Fn(&PartitionValues) -> bool,
         mut visit: impl FnMut(LiveFile, Option<&Arc<FileSlice>>) -> Result<()>,
     ) -> Result<usize> {
+        self.visit_lists(is_wanted, |files, slice| {
+            files.iter().try_for_each(|live| visit(self.less_deleted(live.clone()), slice))
+        })
+    }
+
+    /// The same a slice at a time, and then each partition's staged files. The masks lack the staged deletes.
+    pub(crate) fn visit_lists(
+        &self,
+        is_wanted: impl Fn(&PartitionValues) -> bool,
+        mut visit: impl FnMut(&[LiveFile], Option<&Arc<FileSlice>>) -> Result<()>,
+    ) -> Result<usize> {
         let (snapshot, mut passed_over) = (&self.snapshot, 0);
         for partition in snapshot.partitions.iter().filter(|partition| !self.staged.replaces(&partition.path)) {
             if !is_wanted(&partition.values) {
@@ -118,10 +129,7 @@ impl TableView {
                 continue;
             }
             for slice in &partition.slices {
-                slice
-                    .files(snapshot)?
-                    .iter()
-                    .try_for_each(|live| visit(self.less_deleted(live.clone()), Some(slice)))?;
+                visit(&slice.files(snapshot)?, Some(slice))?;
             }
         }
         for (partition, files) in &self.staged.files {
@@ -129,9 +137,7 @@ impl TableView {
                 passed_over += files.len();
                 continue;
             }
-            files
-                .iter()
-                .try_for_each(|file| visit(self.less_deleted(LiveFile { file: file.clone(), mask: None }), None))?;
+            visit(&Vec::from_iter(files.iter().map(|file| LiveFile { file: file.clone(), mask: None })), None)?;
         }
         Ok(passed_over)
     }

@@ -93,6 +93,7 @@ fn passes(predicate: &Predicate, columns: &[ArrayRef], row: usize) -> bool {
                 Comparison::GreaterOrEqual => own >= *value,
             })
         }
+        Predicate::In { column, values } => Value::of(&columns[*column], row).is_some_and(|own| values.contains(&own)),
         Predicate::IsNull(column) => columns[*column].is_null(row),
         Predicate::IsNotNull(column) => columns[*column].is_valid(row),
         Predicate::And(parts) => parts.iter().all(|part| passes(part, columns, row)),
@@ -113,7 +114,7 @@ fn scan(table: &Table, predicates: &[Predicate]) -> Result<Arc<Scan>> {
         })?;
     }
     let columns = snapshot.columns().clone();
-    Scan::new(ScanRequest { view: TableView::of(snapshot), columns, filter, counters: Arc::default(), is_cancelled: Box::new(|| false) })
+    Scan::new(ScanRequest { view: TableView::of(snapshot), columns, filter, indexes: Arc::default(), counters: Arc::default(), is_cancelled: Box::new(|| false) })
 }
 
 fn ids(scan: &Scan) -> Result<Vec<i64>> {

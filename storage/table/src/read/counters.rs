@@ -7,9 +7,13 @@ pub enum Counter {
     Files,
     FilesPrunedByPartition,
     FilesPrunedByStatistics,
+    FilesPrunedByIndex,
     /// In the files that were left.
     RowGroups,
     RowGroupsPruned,
+    RowGroupsPrunedByIndex,
+    /// Scans that used an index.
+    Lookups,
     /// Rows that passed the filter.
     RowsSelected,
     /// Rows compared with the query, by code or raw vector. A batch counts a row once for each query.

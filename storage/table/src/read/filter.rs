@@ -1,9 +1,11 @@
 //! A filter: conditions that a row must all pass, each with what it tells the pruner.
 
+use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
-use arrow::array::{Array, ArrayRef, BooleanArray};
+use arrow::array::{Array, ArrayRef, BooleanArray, StringArray};
 use arrow::buffer::{BooleanBuffer, Buffer};
+use arrow::compute::kernels::cmp::eq;
 
 use super::{Comparison, Positions, Predicate, Value};
 use crate::file::Bounds;
@@ -39,14 +41,31 @@ impl Filter {
                 Some((_, range)) => *range = *range.start().max(new.start())..=*range.end().min(new.end()),
                 None => self.ranges.push((column, new)),
             },
-            None => self.tests.push(test()?),
+            None => self.tests.push(equal_text(columns, &predicate).map_or_else(test, Ok)?),
         }
         self.predicates.push(predicate);
         Ok(())
     }
 
+    /// Adds a condition that only saves work: rows that fail it may or may not be left out.
+    pub fn add_hint(&mut self, predicate: Predicate) {
+        self.predicates.push(predicate);
+    }
+
     pub fn is_empty(&self) -> bool {
         self.predicates.is_empty()
+    }
+
+    /// The only values that the column can have in a row that passes, if there is such a list.
+    pub(crate) fn choices(&self, column: usize) -> Option<Cow<'_, [Value]>> {
+        Predicate::choices_of_all(&self.predicates, column)
+    }
+
+    /// In a row that passes, the column is at least the first and at most the second.
+    pub(crate) fn limits(&self, column: usize) -> (Option<&Value>, Option<&Value>) {
+        let mut limits = (None, None);
+        self.predicates.iter().for_each(|predicate| predicate.narrow(column, &mut limits));
+        limits
     }
 
     pub(super) fn may_pass<'a>(&self, bounds: impl Fn(usize) -> Option<&'a Bounds>) -> bool {
@@ -56,7 +75,7 @@ impl Filter {
     /// A test sees only the live rows that passed those before it, so `x <> 0 AND 1 / x > 0` raises no error.
     pub(super) fn select<'a>(
         &self,
-        rows: usize,
+        mut positions: Positions,
         bounds: impl Fn(usize) -> Option<&'a Bounds>,
         read: impl Fn(usize) -> Result<ArrayRef>,
         live: impl FnOnce(Positions) -> Positions,
@@ -64,11 +83,10 @@ impl Filter {
         let mut passed: Option<BooleanBuffer> = None;
         for (column, range) in &self.ranges {
             if !bounds(*column).is_some_and(|bounds| covers(range, bounds)) {
-                let inside = within(&read(*column)?, range);
+                let inside = within(&positions.take(read(*column)?)?, range);
                 passed = Some(passed.map_or_else(|| inside.clone(), |passed| &passed & &inside));
             }
         }
-        let mut positions = Positions::All(rows);
         if let Some(passed) = passed {
             positions = positions.keep(&BooleanArray::new(passed, None));
         }
@@ -82,6 +100,16 @@ impl Filter {
         }
         Ok(positions)
     }
+}
+
+/// Saves the caller from compiling an expression for each look-up of a key that is text.
+fn equal_text(columns: &[HudiColumn], predicate: &Predicate) -> Option<RowTest> {
+    let Predicate::Compare { column, comparison: Comparison::Equal, value: Value::Bytes(bytes) } = predicate else {
+        return None;
+    };
+    let text = str::from_utf8(bytes).ok().filter(|_| columns[*column].data_type == HudiType::String)?;
+    let text = StringArray::new_scalar(text);
+    Some(RowTest { columns: vec![*column], test: Box::new(move |values, _| Ok(eq(&values[0], &text)?)) })
 }
 
 fn integer_range(columns: &[HudiColumn], predicate: &Predicate) -> Option<(usize, RangeInclusive<i128>)> {

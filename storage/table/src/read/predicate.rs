@@ -1,5 +1,6 @@
 //! The part of a filter that can be judged from bounds alone.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use arrow::array::{Array, AsArray};
@@ -80,6 +81,11 @@ pub enum Predicate {
         comparison: Comparison,
         value: Value,
     },
+    /// Made by [`Predicate::one_of`], which sorts the values.
+    In {
+        column: usize,
+        values: Vec<Value>,
+    },
     IsNull(usize),
     IsNotNull(usize),
     And(Vec<Predicate>),
@@ -89,6 +95,50 @@ pub enum Predicate {
 }
 
 impl Predicate {
+    /// The column equals one of the values.
+    pub fn one_of(column: usize, mut values: Vec<Value>) -> Self {
+        values.sort_unstable_by(|a, b| a.partial_cmp(b).expect("they are of one column"));
+        values.dedup();
+        Self::In { column, values }
+    }
+
+    /// The only values that the column can have in a row that passes, if there is such a list.
+    pub(crate) fn choices(&self, wanted: usize) -> Option<Cow<'_, [Value]>> {
+        match self {
+            Self::Compare { column, comparison: Comparison::Equal, value } if *column == wanted => {
+                Some(std::slice::from_ref(value).into())
+            }
+            Self::In { column, values } if *column == wanted => Some(values.into()),
+            Self::And(parts) => Self::choices_of_all(parts, wanted),
+            Self::Or(parts) => {
+                let add = |mut all: Vec<Value>, part: &Self| {
+                    all.extend_from_slice(&part.choices(wanted)?);
+                    Some(all)
+                };
+                parts.iter().try_fold(Vec::new(), add).map(Cow::from)
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn choices_of_all(parts: &[Self], column: usize) -> Option<Cow<'_, [Value]>> {
+        parts.iter().filter_map(|part| part.choices(column)).min_by_key(|values| values.len())
+    }
+
+    /// Tightens a least and a greatest value that the column can have in a row that passes.
+    pub(super) fn narrow<'a>(&'a self, wanted: usize, limits: &mut (Option<&'a Value>, Option<&'a Value>)) {
+        use Comparison::*;
+        match self {
+            Self::Compare { column, comparison, value } if *column == wanted => match comparison {
+                Greater | GreaterOrEqual if limits.0.is_none_or(|low| low < value) => limits.0 = Some(value),
+                Less | LessOrEqual if limits.1.is_none_or(|high| value < high) => limits.1 = Some(value),
+                _ => (),
+            },
+            Self::And(parts) => parts.iter().for_each(|part| part.narrow(wanted, limits)),
+            _ => (),
+        }
+    }
+
     /// False only if no row within the bounds can pass.
     pub(crate) fn may_pass<'a>(&self, bounds: &impl Fn(usize) -> Option<&'a Bounds>) -> bool {
         match self {
@@ -103,6 +153,11 @@ impl Predicate {
                     Comparison::Greater => high.is_gt(),
                     Comparison::GreaterOrEqual => high.is_ge(),
                 }
+            }),
+            Self::In { column, values } => bounds(*column).map_or(!values.is_empty(), |bounds| {
+                let Some((min, max)) = &bounds.range else { return !bounds.has_only_nulls && !values.is_empty() };
+                let first = values.get(values.partition_point(|value| value < min));
+                first.is_some_and(|value| value.partial_cmp(max) != Some(Ordering::Greater))
             }),
             Self::IsNull(column) => bounds(*column).is_none_or(|bounds| !bounds.has_no_nulls),
             Self::IsNotNull(column) => bounds(*column).is_none_or(|bounds| !bounds.has_only_nulls),

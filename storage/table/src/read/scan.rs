@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Counter, Counters, Filter, Positions};
 use crate::file::Footer;
+use crate::index::{IndexSpec, Lookup};
 use crate::keys::PartitionValues;
 use crate::mask::Mask;
 use crate::slice::{FileSlice, LiveFile};
@@ -15,6 +16,8 @@ pub struct ScanRequest {
     /// Every column that the read may name, meta columns too. Elsewhere a column is a place in this list.
     pub columns: Arc<[HudiColumn]>,
     pub filter: Filter,
+    /// Those that the filter may use.
+    pub indexes: Arc<[IndexSpec]>,
     pub counters: Arc<Counters>,
     /// Asked before each row group.
     pub is_cancelled: Box<dyn Fn() -> bool + Send + Sync>,
@@ -34,26 +37,72 @@ impl ScanRequest {
         })
     }
 
-    fn add_row_groups(&self, live: LiveFile, slice: Option<&Arc<FileSlice>>, blocks: &mut Vec<Block>) -> Result<()> {
-        let Self { view, columns, filter, counters, is_cancelled } = self;
+    fn add_files(
+        &self,
+        files: &[LiveFile],
+        slice: Option<&Arc<FileSlice>>,
+        lookup: Option<&Lookup>,
+        blocks: &mut Vec<Block>,
+    ) -> Result<()> {
+        let mut passed_over = files.len();
+        let add = |place: usize| {
+            passed_over -= 1;
+            self.add_row_groups(self.view.less_deleted(files[place].clone()), slice, lookup, blocks)
+        };
+        match lookup {
+            Some(lookup) => lookup.visit_holders(&self.view.snapshot.storage, files, add)?,
+            None => (0..files.len()).try_for_each(add)?,
+        }
+        self.counters.add(Counter::Files, files.len());
+        self.counters.add(Counter::FilesPrunedByIndex, passed_over);
+        Ok(())
+    }
+
+    fn add_row_groups(
+        &self,
+        LiveFile { file, mask }: LiveFile,
+        slice: Option<&Arc<FileSlice>>,
+        lookup: Option<&Lookup>,
+        blocks: &mut Vec<Block>,
+    ) -> Result<()> {
+        let Self { view, columns, filter, counters, is_cancelled, .. } = self;
         if is_cancelled() {
             return Err(Error::Cancelled);
         }
-        counters.add(Counter::Files, 1);
-        let footer = live.file.footer(&view.snapshot.storage)?;
+        let footer = file.footer(&view.snapshot.storage)?;
         if !filter.may_pass(|column| footer.statistics(&columns[column]).map(|statistics| &statistics.file)) {
             counters.add(Counter::FilesPrunedByStatistics, 1);
             return Ok(());
         }
-        counters.add(Counter::RowGroups, footer.row_groups());
-        let home = Home { file: live.file, slice: slice.cloned() };
-        for row_group in 0..footer.row_groups() {
+        let found = lookup.map_or(Ok(None), |lookup| lookup.positions(&view.snapshot, &file, &footer))?;
+        let home = Home { file, slice: slice.cloned() };
+        let mut add = |row_group: usize, candidates, mask| {
             if filter.may_pass(|column| Some(&footer.statistics(&columns[column])?.row_groups[row_group])) {
-                blocks.push(Block { home: home.clone(), footer: footer.clone(), row_group, mask: live.mask.clone() });
+                blocks.push(Block { home: home.clone(), footer: footer.clone(), row_group, mask, candidates });
             } else {
                 counters.add(Counter::RowGroupsPruned, 1);
             }
+        };
+        if let Some(mut found) = found {
+            found.retain(|position| mask.as_ref().is_none_or(|mask| !mask.dead.contains(*position)));
+            if found.is_empty() {
+                counters.add(Counter::FilesPrunedByIndex, 1);
+                return Ok(());
+            }
+            let (mut rest, mut passed_over) = (&found[..], footer.row_groups());
+            while let Some(first) = rest.first() {
+                let row_group = footer.locate(*first).0;
+                let (start, end) = (footer.start(row_group), footer.start(row_group + 1));
+                let inside;
+                (inside, rest) = rest.split_at(rest.partition_point(|position| *position < end));
+                add(row_group, Positions::Only(inside.iter().map(|position| position - start).collect()), None);
+                passed_over -= 1;
+            }
+            counters.add(Counter::RowGroupsPrunedByIndex, passed_over);
+        } else {
+            (0..footer.row_groups()).for_each(|group| add(group, Positions::All(footer.rows(group)), mask.clone()));
         }
+        counters.add(Counter::RowGroups, footer.row_groups());
         Ok(())
     }
 }
@@ -64,6 +113,8 @@ pub(super) struct Block {
     pub footer: Arc<Footer>,
     pub row_group: usize,
     mask: Option<Arc<Mask>>,
+    /// All its rows, or those that an index has found.
+    candidates: Positions,
 }
 
 impl Block {
@@ -81,8 +132,10 @@ pub struct Scan {
 impl Scan {
     pub fn new(request: ScanRequest) -> Result<Arc<Self>> {
         let mut blocks = Vec::new();
-        let add = |live, slice: Option<&_>| request.add_row_groups(live, slice, &mut blocks);
-        let pruned = request.view.visit_files(|values| request.may_pass_in(values), add)?;
+        let lookup = Lookup::choose(&request.indexes, &request.columns, &request.filter);
+        let add = |files: &[_], slice: Option<&_>| request.add_files(files, slice, lookup.as_ref(), &mut blocks);
+        let pruned = request.view.visit_lists(|values| request.may_pass_in(values), add)?;
+        request.counters.add(Counter::Lookups, lookup.iter().len());
         request.counters.add(Counter::Files, pruned);
         request.counters.add(Counter::FilesPrunedByPartition, pruned);
         Ok(Arc::new(Self { request, blocks }))
@@ -98,11 +151,12 @@ impl Scan {
             view: view.clone(),
             columns,
             filter: Filter::default(),
+            indexes: Arc::default(),
             counters: Arc::default(),
             is_cancelled: Box::new(|| false),
         };
         let mut blocks = Vec::new();
-        files.into_iter().try_for_each(|live| request.add_row_groups(live, None, &mut blocks))?;
+        files.into_iter().try_for_each(|live| request.add_row_groups(live, None, None, &mut blocks))?;
         Ok(Self { request, blocks })
     }
 
@@ -113,11 +167,11 @@ impl Scan {
     /// The live rows of a block that pass the filter.
     pub fn select(&self, block: usize) -> Result<Positions> {
         self.check_cancelled()?;
-        let (ScanRequest { columns, filter, .. }, Block { footer, row_group, mask, .. }) =
+        let (ScanRequest { columns, filter, .. }, Block { footer, row_group, mask, candidates, .. }) =
             (&self.request, &self.blocks[block]);
         let group = footer.start(*row_group)..footer.start(*row_group + 1);
         let positions = filter.select(
-            footer.rows(*row_group),
+            candidates.clone(),
             |column| Some(&footer.statistics(&columns[column])?.row_groups[*row_group]),
             |column| self.whole_column(block, column),
             |rows| match mask {

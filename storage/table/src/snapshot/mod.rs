@@ -14,6 +14,7 @@ pub(crate) use listing::list_data_files;
 use slicing::NewFiles;
 
 use crate::config::TableConfig;
+use crate::history::Recent;
 use crate::keys::{PartitionValues, partition_values};
 use crate::slice::FileSlice;
 use crate::timeline::{Action, CommitMetadata, Instant, InstantTime, Layout, Timeline};
@@ -29,6 +30,7 @@ pub(crate) struct Partition {
     estimated_rows: Vec<u64>,
 }
 
+#[derive(Clone)]
 pub struct Snapshot {
     pub(crate) storage: Arc<Storage>,
     pub(crate) folder: Arc<str>,
@@ -37,6 +39,7 @@ pub struct Snapshot {
     pub(crate) avro_schema: Arc<str>,
     /// By path. None is empty.
     pub(crate) partitions: Vec<Arc<Partition>>,
+    pub(crate) recent: Recent,
     columns: Arc<[HudiColumn]>,
     /// The bytes behind `config`, which are quicker to compare than to parse.
     properties: Option<Vec<u8>>,
@@ -123,6 +126,7 @@ impl Snapshot {
             timeline,
             avro_schema,
             partitions,
+            recent: earlier.map(|earlier| earlier.recent.clone()).unwrap_or_default(),
             columns,
             properties,
             schema_commit,
@@ -143,6 +147,31 @@ impl Snapshot {
     pub(crate) fn partition(&self, path: &str) -> Option<&Partition> {
         let place = self.partitions.binary_search_by_key(&path, |partition| &partition.path).ok()?;
         Some(&self.partitions[place])
+    }
+
+    pub(crate) fn is_replaced(&self, partition: &str, file_id: &str) -> bool {
+        self.replaced.contains(&(partition.into(), file_id.into()))
+    }
+
+    /// The metadata of a completed write.
+    pub(crate) fn commit(&self, instant: &Instant) -> Result<CommitMetadata> {
+        let path = self.timeline.completed_path(&self.folder, instant);
+        CommitMetadata::decode(&self.storage.store.get(&path)?, &path, self.timeline.layout)
+    }
+
+    /// Only for reading: no later snapshot may continue from it.
+    pub(crate) fn without_logs(&self) -> Self {
+        let base_only = |slice: &Arc<FileSlice>| {
+            let (base, FileSlice { partition, file_id, .. }) = (slice.base.clone()?, &**slice);
+            let rows = base.rows.unwrap_or(0);
+            Some((Arc::new(FileSlice::new(partition.clone(), file_id.clone(), Some(base), Vec::new(), None)), rows))
+        };
+        let partitions = self.partitions.iter().filter_map(|partition| {
+            let (slices, estimated_rows): (Vec<_>, _) = partition.slices.iter().filter_map(base_only).unzip();
+            let (path, values) = (partition.path.clone(), partition.values.clone());
+            (!slices.is_empty()).then(|| Arc::new(Partition { path, values, slices, estimated_rows }))
+        });
+        Self { partitions: partitions.collect(), ..self.clone() }
     }
 
     /// For planning only: leaves out the files of archived commits.

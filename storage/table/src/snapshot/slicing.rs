@@ -11,6 +11,7 @@ use super::{Partition, Snapshot, list_data_files};
 use crate::file::DataFile;
 use crate::keys::PartitionValues;
 use crate::slice::{FileSlice, LogFile};
+use crate::timeline::archive::Completions;
 use crate::timeline::{CommitMetadata, DataFileName, InstantTime, Layout, Timeline};
 use crate::{Error, Result, Store};
 
@@ -18,6 +19,7 @@ use crate::{Error, Result, Store};
 pub(super) struct NewFiles<'a> {
     folder: &'a str,
     timeline: &'a Timeline,
+    completions: Completions<'a>,
     partitions: BTreeMap<String, BTreeMap<String, NewInGroup>>,
 }
 
@@ -31,7 +33,7 @@ struct NewInGroup {
 
 impl<'a> NewFiles<'a> {
     pub fn new(folder: &'a str, timeline: &'a Timeline) -> Self {
-        Self { folder, timeline, partitions: BTreeMap::new() }
+        Self { folder, timeline, completions: Completions::active(timeline), partitions: BTreeMap::new() }
     }
 
     fn group(&mut self, partition: &str, file_id: &str) -> &mut NewInGroup {
@@ -60,11 +62,17 @@ impl<'a> NewFiles<'a> {
     }
 
     pub fn add_archived(&mut self, store: &dyn Store) -> Result<()> {
+        let mut has_logs = false;
         list_data_files(store, self.folder, |partition, path, name| {
             if self.timeline.is_archived(name.instant) {
+                has_logs |= name.log_version.is_some();
                 self.add(partition, path, &name, None, 0);
             }
-        })
+        })?;
+        if has_logs {
+            self.completions = Completions::load(store, self.folder, self.timeline)?;
+        }
+        Ok(())
     }
 
     fn add(&mut self, partition: &str, path: &str, name: &DataFileName, rows: Option<u64>, growth: i64) {
@@ -103,7 +111,14 @@ impl<'a> NewFiles<'a> {
             for (file_id, new) in groups {
                 if replaced.is_empty() || !replaced.contains(&(path.clone(), file_id.clone())) {
                     let (start, known) = (continued.remove(file_id.as_str()), known.get(file_id.as_str()).copied());
-                    slices.extend(new.slice(self.timeline, &partition.path, &file_id, start, known));
+                    slices.extend(new.slice(
+                        self.timeline.layout,
+                        &self.completions,
+                        &partition.path,
+                        &file_id,
+                        start,
+                        known,
+                    ));
                 }
             }
             slices.sort_by(|(left, _), (right, _)| age(left).cmp(&age(right)));
@@ -135,7 +150,8 @@ impl NewInGroup {
     /// The slice that these files make on top of `start`. `known` is the group's slice in another snapshot.
     fn slice(
         mut self,
-        timeline: &Timeline,
+        layout: Layout,
+        completions: &Completions,
         partition: &Arc<str>,
         file_id: &str,
         start: Option<SizedSlice>,
@@ -143,14 +159,14 @@ impl NewInGroup {
     ) -> Option<SizedSlice> {
         let (mut base, mut logs, mut rows) =
             start.map(|(slice, rows)| (slice.base.clone(), slice.logs.clone(), rows)).unwrap_or_default();
-        let lies_on = |log: &LogFile, base: &DataFile| timeline.completion_time(log.instant) >= base.instant;
+        let lies_on = |log: &LogFile, base: &DataFile| completions.of(log.instant) >= base.instant;
         if let Some(new) = self.base.filter(|new| base.as_ref().is_none_or(|base| base.instant < new.instant)) {
             logs.retain(|log| lies_on(log, &new));
             rows = new.rows.unwrap_or(0);
             base = Some(known.and_then(|known| known.base.clone()).filter(|same| same.path == new.path).unwrap_or(new));
         }
         // In the first layout a log file may have grown, and which of its blocks count depends on the timeline.
-        let mut known = known.filter(|known| timeline.layout == Layout::V2 || known.logs.is_empty());
+        let mut known = known.filter(|known| layout == Layout::V2 || known.logs.is_empty());
         self.logs.retain(|(log, _)| base.as_ref().is_none_or(|base| lies_on(log, base)));
         for (log, growth) in self.logs {
             rows = rows.saturating_add_signed(growth);

@@ -21,7 +21,6 @@ pub(crate) struct WriteStat {
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct FileStat {
-    pub file_id: Option<String>,
     /// From the table's folder. Some writers report a file group that got no file.
     pub path: Option<String>,
     /// The text `null` for a new file group.
@@ -48,11 +47,14 @@ impl CommitMetadata {
         self.extra_metadata.as_ref()?.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }
 
+    /// Whether it only moved rows.
+    pub fn is_table_service(&self) -> bool {
+        matches!(self.operation_type.as_deref(), Some("COMPACT" | "CLUSTER" | "INDEX" | "LOG_COMPACT"))
+    }
+
     /// The table's schema as of this commit. Table services may have run on an older one.
     pub fn schema(&self) -> Option<&str> {
-        let is_service =
-            matches!(self.operation_type.as_deref(), Some("COMPACT" | "CLUSTER" | "INDEX" | "LOG_COMPACT"));
-        self.extra("schema").filter(|schema| !is_service && *schema != "\"null\"")
+        self.extra("schema").filter(|schema| !self.is_table_service() && *schema != "\"null\"")
     }
 
     /// The file of a commit that made these new file groups.

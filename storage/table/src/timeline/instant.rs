@@ -28,10 +28,14 @@ impl InstantTime {
         Self::parse(&time.format(FORMAT).to_string())
     }
 
+    pub(crate) fn date_time(self) -> Option<NaiveDateTime> {
+        NaiveDateTime::parse_from_str(&format!("{:0<17}", self.to_string()), FORMAT).ok()
+    }
+
     /// Later than `latest`, even if the clock stepped back.
     pub(crate) fn next(now: SystemTime, latest: Self) -> Self {
-        let following = NaiveDateTime::parse_from_str(&latest.to_string(), FORMAT)
-            .ok()
+        let following = latest
+            .date_time()
             .and_then(|latest| Self::at(latest + TimeDelta::milliseconds(1)))
             .unwrap_or(Self((latest.0 | 1) + 1));
         Self::at(DateTime::<Utc>::from(now).naive_utc()).unwrap_or_default().max(following)

@@ -5,15 +5,17 @@
 //! 15.commit.requested  15.inflight                  pending: its files are not
 //! ```
 
+pub mod archive;
 mod commit;
 mod container;
 mod file_name;
 mod instant;
 mod new_commit;
+pub mod services;
 
 use std::sync::Arc;
 
-pub(crate) use commit::{CommitMetadata, WriteStat};
+pub(crate) use commit::{CommitMetadata, FileStat, WriteStat};
 pub(crate) use file_name::DataFileName;
 pub use instant::InstantTime;
 pub(crate) use instant::{Action, Instant, State};
@@ -36,13 +38,13 @@ impl Layout {
             Self::V2 => format!("{table_folder}/.hoodie/timeline"),
         }
     }
-}
 
-/// The file of an instant's furthest state.
-pub(crate) struct InstantFile {
-    pub instant: Instant,
-    pub state: State,
-    pub name: String,
+    pub fn completed_file(self, completed: &Instant) -> String {
+        match self {
+            Self::V1 => format!("{}.{}", completed.requested, completed.action.name()),
+            Self::V2 => completed.completed_file().expect("the instant has completed"),
+        }
+    }
 }
 
 /// The active instants.
@@ -61,8 +63,8 @@ impl Timeline {
         Layout::V2.folder(table_folder)
     }
 
-    /// By requested time. A savepoint shares that of the commit which it pins, and follows it.
-    pub fn list(store: &dyn Store, table_folder: &str) -> Result<(Layout, Vec<InstantFile>)> {
+    /// Each instant in its furthest state, by requested time. A savepoint shares that of the commit which it pins, and follows it.
+    pub fn list(store: &dyn Store, table_folder: &str) -> Result<(Layout, Vec<(Instant, State)>)> {
         let folder = Self::folder(table_folder);
         let (layout, entries) = match store.list(&folder)? {
             none if none.is_empty() && store.modified(&folder)?.is_none() => {
@@ -70,20 +72,18 @@ impl Timeline {
             }
             entries => (Layout::V2, entries),
         };
-        let read = |name: String| {
-            Instant::from_file_name(&name, layout).map(|(instant, state)| InstantFile { instant, state, name })
-        };
-        let mut files: Vec<InstantFile> = entries.into_iter().filter_map(|entry| read(entry.name)).collect();
-        let identity = |file: &InstantFile| (file.instant.requested, file.instant.action == Action::Savepoint);
-        files.sort_unstable_by_key(|file| (identity(file), std::cmp::Reverse(file.state)));
-        files.dedup_by_key(|file| identity(file));
+        let mut files: Vec<_> =
+            entries.iter().filter_map(|entry| Instant::from_file_name(&entry.name, layout)).collect();
+        let identity = |instant: &Instant| (instant.requested, instant.action == Action::Savepoint);
+        files.sort_unstable_by_key(|(instant, state)| (identity(instant), std::cmp::Reverse(*state)));
+        files.dedup_by_key(|(instant, _)| identity(instant));
         Ok((layout, files))
     }
 
     pub fn load(store: &dyn Store, table_folder: &str) -> Result<Self> {
         let (layout, files) = Self::list(store, table_folder)?;
         let (savepoints, instants): (Vec<Instant>, Vec<Instant>) =
-            files.iter().map(|file| file.instant).partition(|instant| instant.action == Action::Savepoint);
+            files.iter().map(|(instant, _)| *instant).partition(|instant| instant.action == Action::Savepoint);
         let writes = || instants.iter().filter(|instant| instant.action.is_write()).map(|write| write.requested);
         let is_pinned = |time: &InstantTime| savepoints.iter().any(|savepoint| savepoint.requested == *time);
         let start = writes().find(|time| !is_pinned(time)).or_else(|| writes().next());
@@ -97,6 +97,19 @@ impl Timeline {
         let instants = [&self.instants[..before], &[instant], &self.instants[after..]].concat().into();
         let start = self.start.into_iter().chain(instant.action.is_write().then_some(instant.requested)).min();
         Self { layout: self.layout, instants, start }
+    }
+
+    /// The same with only some of its completed writes.
+    pub fn only_writes(&self, is_wanted: impl Fn(&Instant) -> bool) -> Self {
+        let (kept, dropped): (Vec<Instant>, Vec<Instant>) = self.completed_writes().partition(|write| is_wanted(write));
+        // A pinned write that is dropped must not pass for an archived one.
+        let start = self.start.into_iter().chain(dropped.first().map(|write| write.requested)).min();
+        Self { layout: self.layout, instants: kept.into(), start }
+    }
+
+    /// The first completed write that archiving has not passed.
+    pub fn first_write(&self) -> Option<&Instant> {
+        self.completed_writes().find(|write| Some(write.requested) >= self.start)
     }
 
     pub fn instants(&self) -> &[Instant] {
@@ -121,11 +134,6 @@ impl Timeline {
         self.get(requested).map_or_else(|| self.is_archived(requested), |instant| instant.completed.is_some())
     }
 
-    /// That of a committed write.
-    pub fn completion_time(&self, requested: InstantTime) -> InstantTime {
-        self.get(requested).and_then(|instant| instant.completed).unwrap_or(requested)
-    }
-
     /// Only completed instants are archived, oldest first.
     pub fn is_archived(&self, requested: InstantTime) -> bool {
         self.start.is_some_and(|start| requested < start) && self.get(requested).is_none()
@@ -148,10 +156,6 @@ impl Timeline {
 
     /// Where a completed instant's metadata is.
     pub fn completed_path(&self, table_folder: &str, instant: &Instant) -> String {
-        let name = match self.layout {
-            Layout::V1 => format!("{}.{}", instant.requested, instant.action.name()),
-            Layout::V2 => instant.completed_file().expect("the instant has completed"),
-        };
-        format!("{}/{name}", self.layout.folder(table_folder))
+        format!("{}/{}", self.layout.folder(table_folder), self.layout.completed_file(instant))
     }
 }

@@ -1,4 +1,5 @@
-//! The warehouse's log of names: `.lakewire/catalog/<n>`, each entry the whole state after a change.
+//! The warehouse's log of names: `.lakewire/catalog/<n>`, each entry the whole state after a change. An entry is
+//! also the commit point of a transaction on several tables.
 //!
 //! A change takes the warehouse's lock, reads the last entry and puts the next. Only the last two are kept. A reader
 //! is up to date while its entry exists and the next does not, whichever process wrote it.
@@ -6,9 +7,10 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use lakewire_table::{Storage, sealed};
+use lakewire_table::{Storage, Table, finish_stashed, sealed};
 use parking_lot::Mutex;
 
+use crate::locks::Locks;
 use crate::names::Folder;
 use crate::{CatalogTable, Names, Result, TableEntry};
 
@@ -16,6 +18,7 @@ pub struct Catalog {
     pub(crate) storage: Arc<Storage>,
     /// Canonical.
     pub(crate) warehouse: String,
+    pub(crate) locks: Locks,
     names: Mutex<Arc<Names>>,
     open_tables: Mutex<HashMap<TableEntry, Arc<CatalogTable>>>,
 }
@@ -24,8 +27,13 @@ impl Catalog {
     /// Makes the warehouse if there is none.
     pub fn open(storage: Arc<Storage>, warehouse: &str) -> Result<Self> {
         let warehouse = storage.store.canonical(warehouse)?;
-        let catalog =
-            Self { storage, warehouse, names: Mutex::new(Names::initial().into()), open_tables: Mutex::default() };
+        let catalog = Self {
+            storage,
+            warehouse,
+            locks: Locks::default(),
+            names: Mutex::new(Names::initial().into()),
+            open_tables: Mutex::default(),
+        };
         let _lock = catalog.lock()?;
         if catalog.last_version()?.is_none() {
             // The entries hold what checks a password.
@@ -48,7 +56,7 @@ impl Catalog {
         format!("{}/.lakewire/catalog/{version:020}", self.warehouse)
     }
 
-    fn lock(&self) -> Result<Box<dyn Send>> {
+    pub(crate) fn lock(&self) -> Result<Box<dyn Send>> {
         Ok(self.storage.store.lock(&format!("{}/lock", self.private_folder()))?)
     }
 
@@ -64,57 +72,71 @@ impl Catalog {
         Ok(self.versions()?.pop())
     }
 
-    /// The names as of now.
+    /// The names as of now, with every decided commit published.
     pub fn names(&self) -> Result<Arc<Names>> {
         let known = self.names.lock().clone();
-        let exists = |version| self.storage.store.modified(&self.entry_path(version)).map(|time| time.is_some());
-        // In this order, as entries are deleted oldest first.
-        if !exists(known.version + 1)? && exists(known.version)? {
+        if self.is_head(known.version)? {
             return Ok(known);
         }
         let _lock = self.lock()?;
         self.reload()
     }
 
-    /// Needs the lock, which keeps the entry from being deleted under us.
-    fn reload(&self) -> Result<Arc<Names>> {
-        let last =
-            self.last_version()?.ok_or_else(|| lakewire_table::Error::damaged(&self.log_folder(), "it is empty"))?;
-        Ok(self.remember(sealed::read(&*self.storage.store, &self.entry_path(last))?))
+    pub(crate) fn is_head(&self, version: u64) -> Result<bool> {
+        let exists = |version| self.storage.store.modified(&self.entry_path(version)).map(|time| time.is_some());
+        // In this order, as entries are deleted oldest first.
+        Ok(!exists(version + 1)? && exists(version)?)
     }
 
-    fn remember(&self, names: Names) -> Arc<Names> {
-        let live: HashSet<&TableEntry> = names.tables().collect();
-        self.open_tables.lock().retain(|entry, _| live.contains(entry));
+    /// Needs the lock, which keeps the entry from being deleted under us.
+    pub(crate) fn reload(&self) -> Result<Arc<Names>> {
+        let last =
+            self.last_version()?.ok_or_else(|| lakewire_table::Error::damaged(&self.log_folder(), "it is empty"))?;
+        let known = self.names.lock().clone();
+        if known.version == last && last > 0 {
+            return Ok(known);
+        }
+        let mut names: Names = sealed::read(&*self.storage.store, &self.entry_path(last))?;
+        for decision in std::mem::take(&mut names.decisions) {
+            finish_stashed(&Arc::new(Table::open(&self.storage, &self.path_of(&decision.folder))), &decision.commit)?;
+        }
+        Ok(self.remember(names, [].into_iter()))
+    }
+
+    /// For names whose decisions have all been published.
+    pub(crate) fn remember<'a>(
+        &self,
+        mut names: Names,
+        new_tables: impl Iterator<Item = &'a Arc<CatalogTable>>,
+    ) -> Arc<Names> {
+        names.decisions.clear();
+        let (live, mut open): (HashSet<&TableEntry>, _) = (names.tables().collect(), self.open_tables.lock());
+        open.extend(new_tables.filter_map(|table| Some((table.entry.clone()?, table.clone()))));
+        open.retain(|entry, _| live.contains(entry));
         let names = Arc::new(names);
         *self.names.lock() = names.clone();
         names
     }
 
-    /// Applies a change whole or not at all, then deletes the folders of the managed tables that it dropped.
-    pub fn change<T>(&self, change: impl FnOnce(&mut Names) -> Result<T>) -> Result<T> {
-        let lock = self.lock()?;
-        let before = self.reload()?;
-        let mut after = Names::clone(&before);
-        let outcome = change(&mut after)?;
-        after.version += 1;
-        for old in self.versions()?.into_iter().filter(|version| *version < before.version) {
+    /// Puts the log's next entry. Needs the lock, and names that were loaded under it.
+    pub(crate) fn append(&self, names: &mut Names) -> Result<()> {
+        for old in self.versions()?.into_iter().filter(|version| *version < names.version) {
             self.storage.store.delete(&self.entry_path(old))?;
         }
-        let written = self.storage.store.put_new(&self.entry_path(after.version), &sealed::encode(&after));
-        if !written.map_err(|error| lakewire_table::Error::CommitUnknown(error.into()))? {
-            return Err(lakewire_table::Error::Conflict("another server changed the catalog".into()).into());
+        names.version += 1;
+        match self.storage.store.put_new(&self.entry_path(names.version), &sealed::encode(names)) {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(lakewire_table::Error::Conflict("another server changed the catalog".into()).into()),
+            Err(error) => Err(lakewire_table::Error::CommitUnknown(error.into()).into()),
         }
-        let after = self.remember(after);
-        drop(lock);
+    }
 
+    /// Deletes the folders of the managed tables that a change dropped.
+    pub(crate) fn delete_dropped(&self, before: &Names, after: &Names) -> Result<()> {
         let kept: HashSet<&TableEntry> = after.tables().collect();
-        for dropped in before.tables().filter(|entry| !kept.contains(entry)) {
-            if matches!(dropped.folder, Folder::Managed(_)) {
-                lakewire_table::Table::open(&self.storage, &self.path_of(&dropped.folder)).delete()?;
-            }
-        }
-        Ok(outcome)
+        let mut dropped =
+            before.tables().filter(|entry| !kept.contains(entry) && matches!(entry.folder, Folder::Managed(_)));
+        Ok(dropped.try_for_each(|entry| Table::open(&self.storage, &self.path_of(&entry.folder)).delete())?)
     }
 
     pub(crate) fn path_of(&self, folder: &Folder) -> String {
@@ -124,14 +146,14 @@ impl Catalog {
         }
     }
 
-    pub fn table(&self, entry: &TableEntry) -> Arc<CatalogTable> {
-        let open = || Arc::new(CatalogTable::open(&self.storage, &self.path_of(&entry.folder)));
+    pub(crate) fn table(&self, entry: &TableEntry) -> Arc<CatalogTable> {
+        let open = || CatalogTable::open(&self.storage, &self.path_of(&entry.folder), Some(entry.clone()));
         self.open_tables.lock().entry(entry.clone()).or_insert_with(open).clone()
     }
 
     /// A table that need have no name here, as when a search is given its path.
     pub fn table_at(&self, path: &str) -> Result<Arc<CatalogTable>> {
         let folder = self.existing_table_folder(path)?;
-        Ok(Arc::new(CatalogTable::open(&self.storage, &folder)))
+        Ok(CatalogTable::open(&self.storage, &folder, None))
     }
 }

@@ -1,16 +1,25 @@
-//! The names in a warehouse, and the SQL types of their columns.
+//! The names in a warehouse, the SQL types of their columns, and transactions across its tables.
 
 mod catalog;
+mod commit;
+mod definition;
 mod error;
+mod locks;
 mod names;
 mod new_table;
 mod stored;
 mod table;
+mod transaction;
 mod types;
+mod view;
 
 pub use catalog::Catalog;
+pub use definition::Definition;
 pub use error::{Error, Result};
+pub use locks::LockMode;
 pub use names::{Credential, Names, Relation, RelationKind, RelationName, Role, TableEntry, View};
-pub use new_table::{NewTable, TableRequest};
+pub use new_table::TableRequest;
 pub use table::{CatalogTable, TableColumns, TableState};
+pub use transaction::{Isolation, Savepoint, Transaction};
 pub use types::*;
+pub use view::CatalogView;

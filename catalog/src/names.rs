@@ -85,10 +85,21 @@ pub struct Role {
     pub credential: Option<Credential>,
 }
 
+/// A commit that is stashed in its table's folder, and is to be published if it is still there.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Decision {
+    pub folder: Folder,
+    pub commit: String,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Names {
-    /// Rises with every change.
-    pub version: u64,
+    /// The number of its entry in the catalog's log.
+    pub(crate) version: u64,
+    /// Differs whenever the names or the roles do.
+    pub revision: u64,
+    /// The commits whose commit point this entry is.
+    pub(crate) decisions: Vec<Decision>,
     schemas: BTreeMap<String, BTreeMap<String, Relation>>,
     pub roles: BTreeMap<String, Role>,
 }
@@ -98,6 +109,8 @@ impl Names {
     pub(crate) fn initial() -> Self {
         Self {
             version: 0,
+            revision: 0,
+            decisions: Vec::new(),
             schemas: BTreeMap::from([("public".into(), BTreeMap::new())]),
             roles: BTreeMap::from([("postgres".into(), Role { is_superuser: true, credential: None })]),
         }

@@ -3,12 +3,15 @@
 use std::fmt::Write;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use lakewire_table::{Table, TableSpec, TableType};
+use lakewire_table::{InstantTime, Table, TableSpec, TableType};
 
 use crate::names::Folder;
-use crate::table::Definition;
-use crate::{Catalog, CatalogTable, Column, Error, Relation, RelationName, Result, TableEntry};
+
+use crate::{
+    Catalog, CatalogTable, Column, Definition, Error, Names, Relation, RelationName, Result, TableEntry, Transaction,
+};
 
 /// What `CREATE TABLE` asks for. Columns go by their SQL names.
 #[derive(Clone, Debug)]
@@ -22,19 +25,17 @@ pub struct TableRequest {
     pub location: Option<String>,
 }
 
-/// A table that can be written to but has no name yet. Dropping it removes what it made.
-pub struct NewTable<'a> {
-    catalog: &'a Catalog,
-    name: RelationName,
-    entry: TableEntry,
+/// A table that only its transaction knows. Dropping it removes what it made.
+pub(crate) struct NewTable {
+    pub table: Arc<CatalogTable>,
     /// False for an empty folder that the user had made.
     owns_folder: bool,
-    may_be_named: bool,
+    may_be_named: AtomicBool,
 }
 
-impl Catalog {
-    pub fn new_table(&self, name: &RelationName, request: &TableRequest) -> Result<NewTable<'_>> {
-        let names = self.names()?;
+impl Transaction {
+    pub fn create_table(&mut self, name: &RelationName, request: &TableRequest) -> Result<Arc<CatalogTable>> {
+        let (catalog, names) = (self.catalog.clone(), self.view()?.names.clone());
         names.check_free(name)?;
         let definition = Definition::new(&request.columns)?;
         let stored = |role: &str, columns: &[String]| -> Result<Vec<String>> {
@@ -51,24 +52,39 @@ impl Catalog {
             event_time_ordering: request.event_time_ordering,
         };
         let (folder, owns_folder) = match &request.location {
-            Some(location) => self.claim_location(location)?,
-            None => (self.claim_managed_folder(name)?, true),
+            Some(location) => catalog.claim_location(&names, location)?,
+            None => (catalog.claim_managed_folder(name)?, true),
         };
-        let path = self.path_of(&folder);
-        let entry = TableEntry { id: (self.storage.new_id)().to_string(), folder };
-        let table = NewTable { catalog: self, name: name.clone(), entry, owns_folder, may_be_named: false };
-        definition.write_first(&self.storage, &path)?;
-        Table::create(&self.storage, &path, &spec)?;
+        let (table, entry) = catalog.new_entry(folder);
+        let new = NewTable { table: table.clone(), owns_folder, may_be_named: AtomicBool::new(false) };
+        definition.write(&catalog.storage, table.hudi.folder(), InstantTime::default())?;
+        Table::create(&catalog.storage, table.hudi.folder(), &spec)?;
+        self.name_table(name, entry)?;
+        Arc::make_mut(&mut self.changes).new_tables.push(Arc::new(new));
         Ok(table)
     }
 
     /// Gives a name to a Hudi table that exists.
-    pub fn attach_table(&self, name: &RelationName, location: &str) -> Result<()> {
-        let folder = self.existing_table_folder(location)?;
-        self.check_outside_tables(&folder)?;
-        CatalogTable::open(&self.storage, &folder).current()?;
-        let entry = TableEntry { id: (self.storage.new_id)().to_string(), folder: Folder::External(folder) };
-        self.change(|names| names.add(name, Relation::Table(entry)))
+    pub fn attach_table(&mut self, name: &RelationName, location: &str) -> Result<()> {
+        let names = self.view()?.names.clone();
+        names.check_free(name)?;
+        let folder = self.catalog.existing_table_folder(location)?;
+        self.catalog.check_outside_tables(&names, &folder)?;
+        let (table, entry) = self.catalog.new_entry(Folder::External(folder));
+        table.current()?;
+        self.name_table(name, entry)
+    }
+
+    fn name_table(&mut self, name: &RelationName, entry: TableEntry) -> Result<()> {
+        let name = name.clone();
+        self.change_names(move |names| names.add(&name, Relation::Table(entry.clone())))
+    }
+}
+
+impl Catalog {
+    fn new_entry(&self, folder: Folder) -> (Arc<CatalogTable>, TableEntry) {
+        let entry = TableEntry { id: (self.storage.new_id)().to_string(), folder };
+        (CatalogTable::open(&self.storage, &self.path_of(&entry.folder), Some(entry.clone())), entry)
     }
 
     pub(crate) fn existing_table_folder(&self, location: &str) -> Result<String> {
@@ -89,9 +105,12 @@ impl Catalog {
     }
 
     /// Dropping a table deletes all below its folder, and Hudi's readers take all below it for its partitions.
-    fn check_outside_tables(&self, folder: &str) -> Result<()> {
+    fn check_outside_tables(&self, own_names: &Names, folder: &str) -> Result<()> {
+        // A table that this transaction dropped has its folder until the commit.
         let names = self.names()?;
-        let mut taken = names.tables().map(|entry| self.path_of(&entry.folder)).chain([self.private_folder()]);
+        let managed = names.tables().filter(|entry| matches!(entry.folder, Folder::Managed(_)));
+        let mut taken =
+            own_names.tables().chain(managed).map(|entry| self.path_of(&entry.folder)).chain([self.private_folder()]);
         match taken.find(|other| Path::new(folder).starts_with(other) || Path::new(other).starts_with(folder)) {
             Some(other) => {
                 Err(Error::InvalidDefinition(format!("location \"{folder}\" overlaps \"{other}\", which is in use")))
@@ -100,9 +119,9 @@ impl Catalog {
         }
     }
 
-    fn claim_location(&self, location: &str) -> Result<(Folder, bool)> {
+    fn claim_location(&self, names: &Names, location: &str) -> Result<(Folder, bool)> {
         let (folder, store) = (self.resolve_location(location)?, &self.storage.store);
-        self.check_outside_tables(&folder)?;
+        self.check_outside_tables(names, &folder)?;
         let fault = match Table::exists(&self.storage, &folder)? {
             true => "already holds a Hudi table; to attach it, give no columns or properties",
             false if !store.list(&folder)?.is_empty() => "is not empty",
@@ -151,29 +170,23 @@ fn folder_name(name: &str) -> String {
     })
 }
 
-impl NewTable<'_> {
-    pub fn table(&self) -> Arc<CatalogTable> {
-        self.catalog.table(&self.entry)
-    }
-
-    pub fn publish(mut self) -> Result<()> {
-        let named = self.catalog.change(|names| names.add(&self.name, Relation::Table(self.entry.clone())));
-        self.may_be_named = matches!(named, Ok(()) | Err(Error::Table(lakewire_table::Error::CommitUnknown(_))));
-        named
+impl NewTable {
+    pub fn keep(&self) {
+        self.may_be_named.store(true, Ordering::Relaxed);
     }
 }
 
-impl Drop for NewTable<'_> {
+impl Drop for NewTable {
     fn drop(&mut self) {
-        if self.may_be_named {
+        if self.may_be_named.load(Ordering::Relaxed) {
             return;
         }
-        let (folder, store) = (self.catalog.path_of(&self.entry.folder), &self.catalog.storage.store);
+        let (folder, store) = (self.table.hudi.folder(), &self.table.storage.store);
         // A failure cannot be reported from here, and leaves only a folder that no name leads to.
         if self.owns_folder {
-            let _ = store.delete(&folder);
+            let _ = self.table.hudi.delete();
         } else {
-            for entry in store.list(&folder).unwrap_or_default() {
+            for entry in store.list(folder).unwrap_or_default() {
                 let _ = store.delete(&format!("{folder}/{}", entry.name));
             }
         }

@@ -1,146 +1,138 @@
-//! A table's SQL columns: Hudi's schema, refined by our definition in `.hoodie/.lakewire/definitions/<instant>`.
-//!
-//! Other engines may have written since, so Hudi's schema says which columns there are. The definition only adds a
-//! name that Avro forbids or a type that Hudi lacks, and only while it still fits the stored column.
+//! A table as SQL sees it: Hudi's snapshot, and the columns that its schema and our definition give together.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use lakewire_table::{HudiColumn, InstantTime, META_COLUMNS, Snapshot, Storage, Table, avro, private_folder, sealed};
+use arrow::array::ArrayRef;
+use lakewire_table::index::IndexSpec;
+use lakewire_table::{HudiColumn, InstantTime, META_COLUMNS, Snapshot, Storage, Table, TableView};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
-use crate::{Column, Error, Result, SqlType};
+use crate::commit::CommitQueue;
+use crate::{Column, Definition, Error, Names, Result, TableEntry};
 
-/// PostgreSQL's limit.
-const MAX_COLUMNS: usize = 1600;
-
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Definition {
-    columns: Vec<DefinedColumn>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct DefinedColumn {
-    #[serde(flatten)]
-    column: Column,
-    stored_name: String,
-}
-
-fn definitions_folder(table_folder: &str) -> String {
-    format!("{}/definitions", private_folder(table_folder))
-}
-
-impl Definition {
-    pub fn new(columns: &[Column]) -> Result<Self> {
-        if !(1..=MAX_COLUMNS).contains(&columns.len()) {
-            return Err(Error::InvalidDefinition(format!("a table must have from 1 to {MAX_COLUMNS} columns")));
-        }
-        // Spark ignores case, so stored names must differ in more than that.
-        let mut taken = HashSet::new();
-        let keeps_name: Vec<bool> = columns
-            .iter()
-            .map(|column| avro::is_valid_name(&column.name) && taken.insert(column.name.to_lowercase()))
-            .collect();
-        let mut defined = Vec::new();
-        for (column, keeps_name) in columns.iter().zip(keeps_name) {
-            let base = avro::valid_name(&column.name);
-            if base.to_lowercase().starts_with("_hoodie_") {
-                let fault = format!("column name \"{}\" is reserved: Hudi's own begin with _hoodie_", column.name);
-                return Err(Error::InvalidDefinition(fault));
-            }
-            let mut aliases = std::iter::once(base.clone()).chain((2..).map(|number| format!("{base}_{number}")));
-            let stored_name = aliases.find(|alias| keeps_name || taken.insert(alias.to_lowercase())).expect("endless");
-            defined.push(DefinedColumn { column: column.clone(), stored_name });
-        }
-        Ok(Self { columns: defined })
-    }
-
-    pub fn stored_name(&self, name: &str) -> Option<String> {
-        self.columns.iter().find(|defined| defined.column.name == name).map(|defined| defined.stored_name.clone())
-    }
-
-    pub fn stored_columns(&self) -> Vec<HudiColumn> {
-        let stored = |DefinedColumn { column, stored_name }: &DefinedColumn| HudiColumn {
-            name: stored_name.clone(),
-            data_type: column.data_type.hudi(),
-            nullable: column.nullable,
-        };
-        self.columns.iter().map(stored).collect()
-    }
-
-    /// The definition that a table is made with has the time zero, which counts from the start.
-    pub fn write_first(&self, storage: &Storage, table_folder: &str) -> Result<()> {
-        let path = format!("{}/{}", definitions_folder(table_folder), InstantTime::default());
-        storage.store.put_new(&path, &sealed::encode(self))?;
-        Ok(())
-    }
-
-    fn load(storage: &Storage, table_folder: &str, snapshot: &Snapshot) -> Result<Self> {
-        let folder = definitions_folder(table_folder);
-        let times = storage.store.list(&folder)?.into_iter().filter_map(|entry| InstantTime::parse(&entry.name));
-        match times.filter(|time| snapshot.is_committed(*time)).max() {
-            Some(newest) => Ok(sealed::read(&*storage.store, &format!("{folder}/{newest}"))?),
-            None => Ok(Self::default()),
-        }
-    }
-
-    fn column(&self, stored: &HudiColumn) -> Column {
-        let defined = self.columns.iter().find(|defined| defined.stored_name == stored.name).map(|found| &found.column);
-        let data_type = defined.map(|column| &column.data_type).filter(|declared| declared.hudi() == stored.data_type);
-        Column {
-            name: defined.map_or(&stored.name, |column| &column.name).clone(),
-            data_type: data_type.cloned().unwrap_or_else(|| SqlType::from_hudi(&stored.data_type)),
-            nullable: stored.nullable,
-        }
-    }
-}
-
-/// A table's own columns, and then Hudi's five meta columns. The two lists run side by side.
+/// A table's own columns, then Hudi's five meta columns, then the row id. `all` and `stored` run side by side.
 #[derive(Debug, PartialEq)]
 pub struct TableColumns {
     pub all: Vec<Column>,
     pub stored: Arc<[HudiColumn]>,
+    pub indexes: Arc<[IndexSpec]>,
+    /// Has exactly the table's own columns.
+    pub definition: Definition,
 }
 
 impl TableColumns {
+    pub(crate) fn new(own: &[HudiColumn], definition: Definition) -> Self {
+        let definition = definition.fitted_to(own);
+        let hidden = META_COLUMNS.map(HudiColumn::meta).into_iter().chain([HudiColumn::row_id()]);
+        let stored: Arc<[_]> = own.iter().cloned().chain(hidden).collect();
+        Self {
+            all: stored.iter().map(|column| definition.column(column)).collect(),
+            stored,
+            indexes: definition.index_specs(),
+            definition,
+        }
+    }
+
     pub fn own(&self) -> &[Column] {
-        &self.all[..self.all.len() - META_COLUMNS.len()]
+        &self.all[..self.row_id() - META_COLUMNS.len()]
+    }
+
+    /// The place of the row id.
+    pub fn row_id(&self) -> usize {
+        self.all.len() - 1
+    }
+
+    /// The error for a key, given as one stored row of an index's columns.
+    pub fn duplicate_key(&self, index: &IndexSpec, values: Vec<ArrayRef>, is_concurrent: bool) -> Error {
+        let column = |name: &String| {
+            self.stored.iter().position(|stored| stored.name == *name).map(|place| self.all[place].clone())
+        };
+        let key = index.columns.iter().filter_map(column).zip(values).collect();
+        Error::DuplicateKey { constraint: self.definition.index_name(&index.id).into(), key, is_concurrent }
     }
 }
 
 /// A table at one moment.
 #[derive(Clone)]
 pub struct TableState {
-    pub snapshot: Arc<Snapshot>,
+    pub view: Arc<TableView>,
     /// The same `Arc` for as long as they do not change.
     pub columns: Arc<TableColumns>,
 }
 
 pub struct CatalogTable {
-    storage: Arc<Storage>,
     pub hudi: Arc<Table>,
+    /// `None` for a table that was opened by its path.
+    pub(crate) entry: Option<TableEntry>,
+    pub(crate) storage: Arc<Storage>,
+    pub(crate) commits: CommitQueue,
+    known: Mutex<Option<Known>>,
+}
 
-    columns: Mutex<Option<Arc<TableColumns>>>,
+/// The columns last worked out, and what from.
+struct Known {
+    snapshot: Arc<Snapshot>,
+    defined_at: Option<InstantTime>,
+    columns: Arc<TableColumns>,
 }
 
 impl CatalogTable {
-    pub(crate) fn open(storage: &Arc<Storage>, folder: &str) -> Self {
-        Self { storage: storage.clone(), hudi: Arc::new(Table::open(storage, folder)), columns: Mutex::default() }
+    pub(crate) fn open(storage: &Arc<Storage>, folder: &str, entry: Option<TableEntry>) -> Arc<Self> {
+        let hudi = Arc::new(Table::open(storage, folder));
+        Arc::new(Self {
+            hudi,
+            entry,
+            storage: storage.clone(),
+            commits: CommitQueue::default(),
+            known: Mutex::default(),
+        })
     }
 
+    /// Whether the two are one table, and not merely in one folder, as a table and its dropped namesake may be.
+    pub fn is(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other) || self.entry == other.entry && self.hudi.folder() == other.hudi.folder()
+    }
+
+    pub(crate) fn is_in(&self, names: &Names) -> bool {
+        names.tables().any(|entry| self.entry.as_ref() == Some(entry))
+    }
+
+    /// The latest committed state.
     pub fn current(&self) -> Result<TableState> {
-        let snapshot = self.hudi.snapshot()?;
-        let mut known = self.columns.lock();
-        if let Some(columns) = known.as_ref().filter(|known| known.stored[..known.own().len()] == **snapshot.columns())
-        {
-            return Ok(TableState { columns: columns.clone(), snapshot });
+        self.state_at(self.hudi.snapshot()?)
+    }
+
+    /// The table as of one of its snapshots, with the definition that counted then.
+    pub fn state_at(&self, snapshot: Arc<Snapshot>) -> Result<TableState> {
+        let mut known = self.known.lock();
+        if let Some(known) = known.as_ref().filter(|known| Arc::ptr_eq(&known.snapshot, &snapshot)) {
+            return Ok(TableState { columns: known.columns.clone(), view: TableView::of(snapshot) });
         }
-        let definition = Definition::load(&self.storage, self.hudi.folder(), &snapshot)?;
-        let stored: Arc<[_]> = snapshot.columns().iter().cloned().chain(META_COLUMNS.map(HudiColumn::meta)).collect();
-        let columns =
-            Arc::new(TableColumns { all: stored.iter().map(|column| definition.column(column)).collect(), stored });
-        *known = Some(columns.clone());
-        Ok(TableState { snapshot, columns })
+        let defined_at = Definition::newest(&self.storage, self.hudi.folder(), &snapshot)?;
+        let columns = match known.take() {
+            Some(Known { snapshot: old, defined_at: old_time, columns })
+                if old_time == defined_at && old.columns() == snapshot.columns() =>
+            {
+                columns
+            }
+            _ => Arc::new(TableColumns::new(
+                snapshot.columns(),
+                Definition::load(&self.storage, self.hudi.folder(), defined_at)?,
+            )),
+        };
+        *known = Some(Known { snapshot: snapshot.clone(), defined_at, columns: columns.clone() });
+        Ok(TableState { columns, view: TableView::of(snapshot) })
+    }
+
+    /// The same for an earlier snapshot, leaving the columns that plans know the table by as they are.
+    pub fn past(&self, snapshot: Arc<Snapshot>) -> Result<TableState> {
+        let defined_at = Definition::newest(&self.storage, self.hudi.folder(), &snapshot)?;
+        let definition = Definition::load(&self.storage, self.hudi.folder(), defined_at)?;
+        Ok(TableState { columns: Arc::new(TableColumns::new(snapshot.columns(), definition)), view: TableView::of(snapshot) })
+    }
+
+    /// It counts once the instant has completed.
+    pub(crate) fn write_definition(&self, definition: &Definition, instant: InstantTime) -> Result<()> {
+        definition.write(&self.storage, self.hudi.folder(), instant)
     }
 }

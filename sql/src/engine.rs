@@ -8,7 +8,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::SessionConfig;
-use lakewire_catalog::{Catalog, Credential};
+use lakewire_catalog::{Catalog, Credential, Transaction};
 use lakewire_table::Storage;
 use quick_cache::sync::Cache;
 use tokio::runtime::Handle;
@@ -70,10 +70,15 @@ impl Engine {
     }
 
     pub fn set_credential(&self, role: &str, credential: Credential) -> Result<()> {
-        let set = self
-            .catalog
-            .change(|names| Ok(names.roles.get_mut(role).map(|role| role.credential = Some(credential))))?;
-        set.ok_or_else(|| SqlState::UNDEFINED_OBJECT.error(format!("role \"{role}\" does not exist")))
+        if !self.catalog.names()?.roles.contains_key(role) {
+            return Err(SqlState::UNDEFINED_OBJECT.error(format!("role \"{role}\" does not exist")));
+        }
+        let (mut transaction, role) = (Transaction::new(self.catalog.clone(), Default::default()), role.to_owned());
+        transaction.change_names(move |names| {
+            names.roles.entry(role.clone()).and_modify(|role| role.credential = Some(credential.clone()));
+            Ok(())
+        })?;
+        Ok(transaction.commit()?)
     }
 
     /// For a role that has logged in. `startup` holds the settings of its startup message.

@@ -39,7 +39,9 @@ impl SqlState {
     pub const BAD_COPY_FILE_FORMAT: Self = Self("22P04");
     pub const UNTRANSLATABLE_CHARACTER: Self = Self("22P05");
     pub const NOT_NULL_VIOLATION: Self = Self("23502");
+    pub const UNIQUE_VIOLATION: Self = Self("23505");
     pub const ACTIVE_SQL_TRANSACTION: Self = Self("25001");
+    pub const READ_ONLY_SQL_TRANSACTION: Self = Self("25006");
     pub const NO_ACTIVE_SQL_TRANSACTION: Self = Self("25P01");
     pub const IN_FAILED_SQL_TRANSACTION: Self = Self("25P02");
     pub const INVALID_SQL_STATEMENT_NAME: Self = Self("26000");
@@ -47,10 +49,12 @@ impl SqlState {
     pub const INVALID_PASSWORD: Self = Self("28P01");
     pub const DEPENDENT_OBJECTS_STILL_EXIST: Self = Self("2BP01");
     pub const INVALID_CURSOR_NAME: Self = Self("34000");
+    pub const INVALID_SAVEPOINT_SPECIFICATION: Self = Self("3B001");
     pub const INVALID_CATALOG_NAME: Self = Self("3D000");
     pub const INVALID_SCHEMA_NAME: Self = Self("3F000");
     pub const SERIALIZATION_FAILURE: Self = Self("40001");
     pub const STATEMENT_COMPLETION_UNKNOWN: Self = Self("40003");
+    pub const DEADLOCK_DETECTED: Self = Self("40P01");
     pub const INSUFFICIENT_PRIVILEGE: Self = Self("42501");
     pub const SYNTAX_ERROR: Self = Self("42601");
     pub const NAME_TOO_LONG: Self = Self("42622");
@@ -94,7 +98,7 @@ impl SqlState {
 
     /// An error with this code.
     pub fn error(self, message: impl Into<String>) -> Error {
-        Error { state: self, message: message.into(), hint: None }
+        Error { state: self, message: message.into(), hint: None, detail: None, is_lost_race: false }
     }
 }
 
@@ -105,6 +109,9 @@ pub struct Error {
     pub state: SqlState,
     pub message: String,
     pub hint: Option<String>,
+    pub detail: Option<Box<str>>,
+    /// Whether another writer got in between, so that the statement might succeed on a new snapshot.
+    pub(crate) is_lost_race: bool,
 }
 
 impl Error {

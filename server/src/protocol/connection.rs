@@ -44,7 +44,8 @@ impl<'a> Connection<'a> {
                 _ => {}
             }
             let ends_exchange = matches!(frame.tag, tag::QUERY | tag::SYNC | tag::FUNCTION_CALL);
-            match self.handle(&frame).await {
+            let handled = self.handle(&frame).await;
+            match handled.and_then(|()| if ends_exchange { Ok(self.session.sync()?) } else { Ok(()) }) {
                 Err(Failure::Statement(error)) => {
                     self.session.fail();
                     self.send_notices();
@@ -90,12 +91,13 @@ impl<'a> Connection<'a> {
         if statements.is_empty() {
             self.socket.send(EmptyQueryResponse::new())?;
         }
-        for statement in statements {
+        let count = statements.len();
+        for (place, statement) in statements.into_iter().enumerate() {
             let prepared = self.session.prepare(statement, &[])?;
             if !prepared.parameters().is_empty() {
                 return Err(SqlState::UNDEFINED_PARAMETER.error("there is no parameter $1").into());
             }
-            if let Some(mut cursor) = self.start(&prepared, Vec::new()).await? {
+            if let Some(mut cursor) = self.start(&prepared, Vec::new(), place + 1 == count).await? {
                 let (columns, formats) = (prepared.columns().unwrap_or_default(), Formats::default());
                 self.socket.send(row_description(columns, &formats))?;
                 self.send_rows(&mut cursor, columns, &formats, usize::MAX).await?;
@@ -105,10 +107,15 @@ impl<'a> Connection<'a> {
     }
 
     /// Runs a statement to its end, unless it has rows to fetch.
-    pub(super) async fn start(&mut self, prepared: &Prepared, values: Vec<ArrayRef>) -> Step<Option<Cursor>> {
+    pub(super) async fn start(
+        &mut self,
+        prepared: &Prepared,
+        values: Vec<ArrayRef>,
+        is_last: bool,
+    ) -> Step<Option<Cursor>> {
         self.backend.interrupt.check()?;
         let was_in_block = self.session.transaction_status() != TransactionStatus::Idle;
-        let tag = match self.session.execute(prepared, values).await? {
+        let tag = match self.session.execute(prepared, values, is_last).await? {
             Outcome::Rows(rows) => return Ok(Some(Cursor::new(rows))),
             Outcome::Done(tag) => tag,
             Outcome::CopyIn(copy) => self.copy_in(*copy).await?,

@@ -30,7 +30,7 @@ impl Connection<'_> {
                 tag::COPY_DONE => {
                     interrupt.check()?;
                     reader.finish(&mut |batch| copy.write(batch))?;
-                    return Ok(copy.finish()?);
+                    return Ok(self.session.finish_copy(copy)?);
                 }
                 tag::COPY_FAIL => {
                     let reason = Reader::of_message(&frame.body).string()?;

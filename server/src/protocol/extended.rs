@@ -150,7 +150,10 @@ impl Connection<'_> {
             return Ok(self.socket.send(EmptyQueryResponse::new())?);
         };
         portal.progress = match portal.progress {
-            Progress::Bound(values) => self.start(prepared, values).await?.map_or(Progress::Done, Progress::Fetching),
+            Progress::Bound(values) => self
+                .start(prepared, values, self.socket.has_sync_next())
+                .await?
+                .map_or(Progress::Done, Progress::Fetching),
             _ if self.session.transaction_status() == TransactionStatus::Failed => {
                 let message = "current transaction is aborted, commands ignored until end of transaction block";
                 return Err(SqlState::IN_FAILED_SQL_TRANSACTION.error(message).into());

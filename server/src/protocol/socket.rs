@@ -87,6 +87,11 @@ impl Socket {
         Ok(Frame { tag: tag::COPY_DATA, body })
     }
 
+    /// Whether the next message has arrived and is a Sync.
+    pub fn has_sync_next(&self) -> bool {
+        self.input.first() == Some(&tag::SYNC)
+    }
+
     /// The buffer grows with the bytes that arrive, never with a length that the client claims.
     async fn fill(&mut self, wanted: usize, room: usize) -> Step {
         while self.input.len() < wanted {
@@ -143,7 +148,14 @@ impl Socket {
         };
         // A message may quote a value: a NUL in it would end the field, and a huge one helps no one.
         let printable = |text: &str| text[..text.floor_char_boundary(SMALL_MESSAGE)].replace('\0', "\\0");
-        let fields = [(b'S', Some(name)), (b'V', Some(name)), (b'C', Some(code)), (b'M', Some(message)), (b'H', hint)];
+        let fields = [
+            (b'S', Some(name)),
+            (b'V', Some(name)),
+            (b'C', Some(code)),
+            (b'M', Some(message)),
+            (b'D', error.detail.as_deref()),
+            (b'H', hint),
+        ];
         let fields = fields.into_iter().filter_map(|(key, text)| Some((key, printable(text?)))).collect();
         let sent = match severity {
             Severity::Notice | Severity::Warning => self.send(NoticeResponse::new(fields)),

@@ -1,15 +1,53 @@
 //! CREATE and DROP, in Spark's forms and PostgreSQL's.
 
-use datafusion::sql::sqlparser::ast::DataType;
+use datafusion::sql::sqlparser::ast::{DataType, Query};
 use datafusion::sql::sqlparser::tokenizer::Token;
 use lakewire_catalog::{Column, RelationKind};
 
+use super::Name;
 use super::tokens::Tokens;
-use super::{Command, CreateTable, CreateView, DropKind};
 use crate::postgres::{Spelling, sql_type};
 use crate::{Error, Result, SqlState};
 
 const CONSTRAINTS: [&str; 6] = ["CONSTRAINT", "PRIMARY KEY", "UNIQUE", "CHECK", "FOREIGN KEY", "REFERENCES"];
+
+#[derive(Clone, Debug)]
+pub(crate) enum Ddl {
+    CreateTable(CreateTable),
+    CreateView(CreateView),
+    CreateSchema { name: String, if_not_exists: bool },
+    Drop { kind: DropKind, names: Vec<Name>, if_exists: bool, cascade: bool },
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct CreateTable {
+    pub name: Name,
+    pub if_not_exists: bool,
+    pub using_hudi: bool,
+    pub columns: Option<Vec<Column>>,
+    pub partitioned_by: Vec<String>,
+    pub location: Option<String>,
+    pub properties: Vec<(String, String)>,
+    pub query: Option<Box<Query>>,
+    /// For the query's first columns.
+    pub column_names: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct CreateView {
+    pub name: Name,
+    pub or_replace: bool,
+    pub if_not_exists: bool,
+    pub column_names: Vec<String>,
+    /// The query as it was typed.
+    pub sql: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum DropKind {
+    Schema,
+    Relation(RelationKind),
+}
 
 /// A column whose type has no meaning yet, as `USING hudi` comes later and decides it.
 struct WrittenColumn {
@@ -19,7 +57,7 @@ struct WrittenColumn {
 }
 
 impl Tokens<'_> {
-    pub(super) fn create(&mut self) -> Result<Command> {
+    pub(super) fn create(&mut self) -> Result<Ddl> {
         let or_replace = self.take("OR REPLACE");
         if self.take("VIEW") {
             self.create_view(or_replace)
@@ -28,7 +66,7 @@ impl Tokens<'_> {
         } else if !or_replace && self.take("SCHEMA") {
             let (if_not_exists, name) = (self.take("IF NOT EXISTS"), self.identifier()?);
             self.refuse("CREATE SCHEMA ...", &["AUTHORIZATION", "CREATE", "LOCATION"])?;
-            Ok(Command::CreateSchema { name, if_not_exists })
+            Ok(Ddl::CreateSchema { name, if_not_exists })
         } else {
             Err(self.unknown_object(if or_replace { "CREATE OR REPLACE" } else { "CREATE" }))
         }
@@ -44,17 +82,17 @@ impl Tokens<'_> {
         }
     }
 
-    fn create_view(&mut self, or_replace: bool) -> Result<Command> {
+    fn create_view(&mut self, or_replace: bool) -> Result<Ddl> {
         let (if_not_exists, name, column_names) = (self.take("IF NOT EXISTS"), self.name()?, self.column_names()?);
         self.refuse("CREATE VIEW ...", &["WITH"])?;
         self.expect("AS")?;
         let sql = if *self.peek() == Token::EOF { "" } else { self.remaining_text() }.to_owned();
         self.query()?;
         self.refuse("CREATE VIEW ...", &["WITH"])?;
-        Ok(Command::CreateView(CreateView { name, or_replace, if_not_exists, column_names, sql }))
+        Ok(Ddl::CreateView(CreateView { name, or_replace, if_not_exists, column_names, sql }))
     }
 
-    fn create_table(&mut self) -> Result<Command> {
+    fn create_table(&mut self) -> Result<Ddl> {
         let (if_not_exists, name) = (self.take("IF NOT EXISTS"), self.name()?);
         let mut written = if *self.peek() == Token::LParen { self.parenthesized(Self::column)? } else { Vec::new() };
         let (mut using_hudi, mut location, mut properties, mut partitions) = (false, None, Vec::new(), Vec::new());
@@ -114,7 +152,7 @@ impl Tokens<'_> {
             query,
             column_names,
         };
-        Ok(Command::CreateTable(table))
+        Ok(Ddl::CreateTable(table))
     }
 
     fn column(&mut self) -> Result<WrittenColumn> {
@@ -148,7 +186,7 @@ impl Tokens<'_> {
         Ok((key, self.value()?))
     }
 
-    pub(super) fn drop(&mut self) -> Result<Command> {
+    pub(super) fn drop(&mut self) -> Result<Ddl> {
         let kinds = [
             ("TABLE", DropKind::Relation(RelationKind::Table)),
             ("VIEW", DropKind::Relation(RelationKind::View)),
@@ -164,6 +202,6 @@ impl Tokens<'_> {
         })?;
         let cascade = !self.take("RESTRICT") && self.take("CASCADE");
         self.refuse("DROP ...", &["PURGE"])?;
-        Ok(Command::Drop { kind, names, if_exists, cascade })
+        Ok(Ddl::Drop { kind, names, if_exists, cascade })
     }
 }

@@ -1,6 +1,8 @@
 //! Turns text into statements. Queries are sqlparser's, in PostgreSQL's dialect with Hudi's additions; the other
 //! statements have a grammar of our own, so that no clause can be parsed and then overlooked.
 
+mod call;
+mod change;
 mod command;
 mod copy;
 mod ddl;
@@ -8,9 +10,13 @@ mod grammar;
 mod lift;
 mod parser;
 mod tokens;
+mod transaction;
 
 pub use command::CopyFormat;
-pub(crate) use command::{Command, CreateTable, CreateView, DropKind, Name, SetValue, TransactionCommand};
+pub(crate) use change::*;
+pub(crate) use command::{Command, Name, SetValue};
+pub(crate) use ddl::*;
+pub(crate) use transaction::{TransactionCommand, TransactionModes};
 pub(crate) use lift::lifted_index;
 pub use parser::Statement;
 pub(crate) use parser::{parse_expression, parse_name, parse_query, parse_statements};

@@ -7,16 +7,16 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::lift::lift_vectors;
 use super::tokens::{Tokens, tokenize};
-use super::{Command, Name, SetValue, TransactionCommand};
+use super::{Command, Name, SetValue};
 use crate::{Error, Result};
 
 /// A longer statement is mostly its data, and will not be seen again.
 const MAX_SHAPE_BYTES: usize = 8 << 10;
 
 /// The first words of PostgreSQL's and Spark's other statements.
-const OTHER_STATEMENTS: &str = "ALTER ANALYZE CALL CHECKPOINT CLOSE CLUSTER COMMENT DECLARE DELETE DESCRIBE DISCARD DO \
-    EXECUTE FETCH GRANT IMPORT LISTEN LOAD LOCK MERGE MOVE NOTIFY PREPARE REASSIGN REFRESH REINDEX RELEASE REVOKE \
-    SAVEPOINT SECURITY TRUNCATE UNLISTEN UPDATE VACUUM";
+const OTHER_STATEMENTS: &str = "ALTER ANALYZE CHECKPOINT CLOSE CLUSTER COMMENT DECLARE DESCRIBE DISCARD DO \
+    EXECUTE FETCH GRANT IMPORT LISTEN LOAD LOCK MOVE NOTIFY PREPARE REASSIGN REFRESH REINDEX REVOKE \
+    SECURITY UNLISTEN VACUUM";
 
 #[derive(Clone)]
 pub struct Statement {
@@ -83,16 +83,22 @@ fn whole<'a, T>(
 
 impl Tokens<'_> {
     fn command(&mut self) -> Result<Command> {
+        if self.sees_change() {
+            return self.change().map(Command::Change);
+        } else if let Some(command) = self.transaction_command()? {
+            return Ok(Command::Transaction(command));
+        }
         let first = self.word_at(0).to_ascii_uppercase();
         if matches!(first.as_str(), "SELECT" | "WITH" | "VALUES") || *self.peek() == Token::LParen {
             return self.query().map(Command::Query);
         }
         let parse = match first.as_str() {
             "EXPLAIN" => Self::explain,
-            "INSERT" => Self::insert,
+
+            "CALL" => Self::call,
             "COPY" => Self::copy,
-            "CREATE" => Self::create,
-            "DROP" => Self::drop,
+            "CREATE" => |tokens: &mut Self| tokens.create().map(Command::Ddl),
+            "DROP" => |tokens: &mut Self| tokens.drop().map(Command::Ddl),
             "SET" => Self::set,
             "TABLE" => |tokens: &mut Self| {
                 let sql = format!("SELECT * FROM {}", tokens.remaining_text());
@@ -108,10 +114,6 @@ impl Tokens<'_> {
                 tokens.take("PREPARE");
                 tokens.all_or(Self::identifier).map(Command::Deallocate)
             },
-            "BEGIN" => |tokens: &mut Self| tokens.transaction(TransactionCommand::Begin),
-            "START" => |tokens: &mut Self| tokens.transaction(TransactionCommand::Start),
-            "COMMIT" | "END" => |tokens: &mut Self| tokens.transaction(TransactionCommand::Commit),
-            "ROLLBACK" | "ABORT" => |tokens: &mut Self| tokens.transaction(TransactionCommand::Rollback),
             other if OTHER_STATEMENTS.split_whitespace().any(|known| known == other) => {
                 return Err(Error::unsupported(other));
             }
@@ -144,22 +146,6 @@ impl Tokens<'_> {
         Ok(Command::Explain { query: self.query()?, analyze, summary: summary.unwrap_or(analyze) })
     }
 
-    fn insert(&mut self) -> Result<Command> {
-        self.refuse("INSERT", &["OVERWRITE"])?;
-        self.expect("INTO")?;
-        self.take("TABLE");
-        let table = self.name()?;
-        if self.take("AS") {
-            // Only the clauses refused below could use the alias.
-            self.identifier()?;
-        }
-        let columns = self.column_names()?;
-        self.refuse("INSERT ...", &["PARTITION", "OVERRIDING", "BY NAME"])?;
-        let source = if columns.is_empty() && self.take("DEFAULT VALUES") { None } else { Some(self.query()?) };
-        self.refuse("INSERT ...", &["ON CONFLICT", "RETURNING"])?;
-        Ok(Command::Insert { table, columns, source })
-    }
-
     fn setting_name(&mut self) -> Result<String> {
         let phrases = [
             ("TIME ZONE", "timezone"),
@@ -173,10 +159,10 @@ impl Tokens<'_> {
     }
 
     fn set(&mut self) -> Result<Command> {
-        self.refuse(
-            "SET",
-            &["ROLE", "SESSION AUTHORIZATION", "SESSION CHARACTERISTICS", "TRANSACTION", "CONSTRAINTS"],
-        )?;
+        self.refuse("SET", &["ROLE", "SESSION AUTHORIZATION", "CONSTRAINTS"])?;
+        if self.take("SESSION CHARACTERISTICS AS TRANSACTION") {
+            return Ok(Command::SetDefaultModes(self.transaction_modes()));
+        }
         let is_local = self.take("LOCAL");
         if !is_local {
             self.take("SESSION");
@@ -197,25 +183,5 @@ impl Tokens<'_> {
             false => SetValue::List(self.separated(Token::Comma, Self::value)?),
         };
         Ok(Command::Set { name, value, is_local })
-    }
-
-    fn transaction(&mut self, command: TransactionCommand) -> Result<Command> {
-        match command {
-            TransactionCommand::Start => self.expect("TRANSACTION")?,
-            _ => drop(self.take_any(&["TRANSACTION", "WORK"])),
-        }
-        if matches!(command, TransactionCommand::Begin | TransactionCommand::Start) {
-            // A block cannot write, and takes a snapshot for each statement.
-            let held =
-                ["ISOLATION LEVEL READ COMMITTED", "ISOLATION LEVEL READ UNCOMMITTED", "READ ONLY", "READ WRITE"];
-            while self.take_any(&held)
-                || self.take_any(&["DEFERRABLE", "NOT DEFERRABLE"])
-                || self.take_token(Token::Comma)
-            {}
-            self.refuse("", &["ISOLATION LEVEL REPEATABLE READ", "ISOLATION LEVEL SERIALIZABLE"])?;
-        }
-        self.take("AND NO CHAIN");
-        self.refuse("a transaction command with", &["TO", "AND CHAIN", "PREPARED"])?;
-        Ok(Command::Transaction(command))
     }
 }

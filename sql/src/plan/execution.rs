@@ -10,33 +10,30 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::Placeholder;
-use lakewire_catalog::{CatalogTable, TableState};
-use parking_lot::Mutex;
+use lakewire_catalog::{CatalogTable, CatalogView, TableState};
 use tokio_util::sync::CancellationToken;
 
 use crate::session::Environment;
 use crate::{Result, SqlState};
 
+#[derive(Clone)]
 pub(crate) struct Execution {
     /// One row each.
-    parameters: Vec<ArrayRef>,
+    pub parameters: Vec<ArrayRef>,
     pub lifted_vectors: Arc<[String]>,
     /// What `now()` gives.
     pub started: DateTime<Utc>,
     pub cancel: CancellationToken,
-    /// One snapshot of each table, however often the statement reads it.
-    tables: Mutex<Vec<(Arc<CatalogTable>, TableState)>>,
+    pub catalog: Arc<CatalogView>,
 }
 
 impl Execution {
-    pub fn new(parameters: Vec<ArrayRef>, lifted_vectors: Arc<[String]>, started: DateTime<Utc>) -> Self {
-        Self { parameters, lifted_vectors, started, cancel: CancellationToken::new(), tables: Mutex::default() }
-    }
-
     /// DataFusion hands this to every plan node.
-    pub fn into_context(self: Arc<Self>, environment: &Environment) -> Arc<TaskContext> {
-        let (config, runtime) =
-            (environment.state.config().clone().with_extension(self), environment.state.runtime_env().clone());
+    pub fn into_context(self, environment: &Environment) -> Arc<TaskContext> {
+        let (config, runtime) = (
+            environment.state.config().clone().with_extension(Arc::new(self)),
+            environment.state.runtime_env().clone(),
+        );
         // A physical plan looks up no function by name.
         let (scalar, higher_order, aggregate, window) = Default::default();
         Arc::new(TaskContext::new(None, String::new(), config, scalar, higher_order, aggregate, window, runtime))
@@ -46,18 +43,9 @@ impl Execution {
         context.session_config().get_extension().expect("every context is made from an execution")
     }
 
+    /// The table for reading its rows.
     pub fn state_of(&self, table: &Arc<CatalogTable>) -> Result<TableState> {
-        let mut tables = self.tables.lock();
-        if let Some((_, state)) = tables.iter().find(|(known, _)| Arc::ptr_eq(known, table)) {
-            return Ok(state.clone());
-        }
-        let state = table.current()?;
-        tables.push((table.clone(), state.clone()));
-        Ok(state)
-    }
-
-    pub fn forget_tables(&self) {
-        self.tables.lock().clear();
+        Ok(self.catalog.read(table)?)
     }
 
     /// The value of `$n`.

@@ -10,5 +10,5 @@ mod statement;
 pub(crate) use execution::Execution;
 pub(crate) use explain::explain;
 pub(crate) use query::{QueryPlan, has_subquery};
-pub(crate) use resolver::{NamedTable, Resolver};
-pub(crate) use statement::{Action, Plan, PlanKey, renamed};
+pub(crate) use resolver::{Detached, NamedTable, Resolver};
+pub(crate) use statement::{Action, Plan, PlanKey, check_distinct, renamed};

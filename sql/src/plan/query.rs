@@ -41,6 +41,7 @@ impl QueryPlan {
         physical: Arc<dyn ExecutionPlan>,
         context: Arc<TaskContext>,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        crate::read::connect_joins(&physical);
         Ok(execute_stream(physical, context)?.map_err(Error::from).boxed())
     }
 

@@ -6,14 +6,15 @@ use std::sync::Arc;
 use datafusion::common::{Column as PlanColumn, TableReference};
 use datafusion::logical_expr::planner::RelationPlannerContext;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
-use datafusion::sql::sqlparser::ast::FunctionArg;
-use lakewire_catalog::{CatalogTable, Names, Relation, RelationName, SqlType, TableState, View};
+use datafusion::sql::sqlparser::ast::{self, FunctionArg};
+use lakewire_catalog::{CatalogTable, CatalogView, Relation, RelationName, SqlType, TableState, View};
 use parking_lot::Mutex;
 
+use crate::call::CallSite;
 use crate::dialect::parse_query;
 use crate::postgres::{Binder, Relations};
 use crate::session::Environment;
-use crate::{Error, Result, SqlState, read, search};
+use crate::{Error, Result, SqlState, history, read, search};
 
 /// Views on views, and searches in the filters of searches. Each is planned by recursion.
 const MAX_DEPTH: usize = 64;
@@ -30,7 +31,7 @@ pub(crate) struct NamedTable {
 #[derive(Clone)]
 pub(crate) struct Resolver {
     pub environment: Arc<Environment>,
-    pub names: Arc<Names>,
+    pub catalog: Arc<CatalogView>,
     /// The view whose query is being planned.
     view: Option<Arc<View>>,
     /// Those of a view or a filter. A statement's own come with each execution.
@@ -42,17 +43,32 @@ pub(crate) struct Resolver {
     tables: Arc<Mutex<TableStates>>,
 }
 
-impl Resolver {
-    pub fn new(environment: &Arc<Environment>) -> Result<Self> {
-        Ok(Self {
+/// A resolver as a cached plan may keep it, for planning during a run: with nothing of the statement that made it.
+pub(crate) struct Detached {
+    pub environment: Arc<Environment>,
+    view: Option<Arc<View>>,
+    depth: usize,
+}
+
+impl Detached {
+    pub fn attach(&self, catalog: &Arc<CatalogView>) -> Resolver {
+        let Self { environment, view, depth } = self;
+        let (named, tables) = Default::default();
+        Resolver {
             environment: environment.clone(),
-            names: environment.catalog.names()?,
-            view: None,
+            catalog: catalog.clone(),
+            view: view.clone(),
             lifted_vectors: None,
-            depth: 0,
-            named: Arc::default(),
-            tables: Arc::default(),
-        })
+            depth: *depth,
+            named,
+            tables,
+        }
+    }
+}
+
+impl Resolver {
+    pub fn new(environment: &Arc<Environment>, catalog: &Arc<CatalogView>) -> Self {
+        Detached { environment: environment.clone(), view: None, depth: 0 }.attach(catalog)
     }
 
     /// For SQL that lies inside other SQL.
@@ -65,9 +81,8 @@ impl Resolver {
         Ok(Self { lifted_vectors: Some(lifted_vectors.into()), depth: self.depth + 1, ..self.clone() })
     }
 
-    /// For planning during a run, when the statement's own plan is already made and may be shared.
-    pub fn detached(&self) -> Self {
-        Self { named: Arc::default(), tables: Arc::default(), ..self.clone() }
+    pub fn detached(&self) -> Detached {
+        Detached { environment: self.environment.clone(), view: self.view.clone(), depth: self.depth }
     }
 
     pub fn binder(&self, declared: &[Option<SqlType>]) -> Binder {
@@ -99,9 +114,12 @@ impl Resolver {
             name.schema().map_or_else(|| path.iter().map(String::as_str).collect(), |schema| vec![schema]);
         let candidates =
             schemas.into_iter().map(|schema| RelationName { schema: schema.into(), name: name.table().into() });
-        let mut candidates =
-            candidates.filter(|found| self.view.as_ref().is_none_or(|view| view.dependencies.contains(found)));
-        Ok(candidates.find_map(|found| self.names.relation(&found).map(|relation| (found, relation))))
+        let mut existing: Vec<_> = candidates
+            .filter_map(|found| self.catalog.names.relation(&found).map(|relation| (found, relation)))
+            .collect();
+        // A view keeps what its names meant. Only a filter whose text it computes can bring new ones.
+        existing.sort_by_key(|(found, _)| self.view.as_ref().is_some_and(|view| !view.dependencies.contains(found)));
+        Ok(existing.into_iter().next())
     }
 
     fn require(&self, name: &TableReference) -> Result<(RelationName, &Relation)> {
@@ -117,16 +135,17 @@ impl Resolver {
     /// Where a new relation of this name goes.
     pub fn new_name(&self, name: &TableReference) -> Result<RelationName> {
         self.check_database(name)?;
-        let first_in_path =
-            || self.environment.search_path.iter().map(String::as_str).find(|schema| self.names.has_schema(schema));
+        let first_in_path = || {
+            self.environment.search_path.iter().map(String::as_str).find(|schema| self.catalog.names.has_schema(schema))
+        };
         let schema = name.schema().or_else(first_in_path);
         let schema =
             schema.ok_or_else(|| SqlState::INVALID_SCHEMA_NAME.error("no schema has been selected to create in"))?;
         Ok(RelationName { schema: schema.into(), name: name.table().into() })
     }
 
-    fn state_of(&self, table: &Arc<CatalogTable>) -> Result<TableState> {
-        let state = table.current()?;
+    pub fn state_of(&self, table: &Arc<CatalogTable>) -> Result<TableState> {
+        let state = self.catalog.state_of(table)?;
         self.tables.lock().push((table.clone(), state.clone()));
         Ok(state)
     }
@@ -136,7 +155,7 @@ impl Resolver {
         let (found, Relation::Table(entry)) = self.require(name)? else {
             return Err(Error::unsupported(format!("writing to view \"{name}\"")));
         };
-        let table = self.environment.catalog.table(entry);
+        let table = self.catalog.table(entry);
         Ok((NamedTable { name: found.name, table: table.clone() }, self.state_of(&table)?))
     }
 
@@ -171,7 +190,7 @@ impl Relations for Resolver {
         match self.require(name)? {
             (found, Relation::View(view)) => self.plan_view(&found, view),
             (found, Relation::Table(entry)) => {
-                let table = self.environment.catalog.table(entry);
+                let table = self.catalog.table(entry);
                 let state = self.state_of(&table)?;
                 read::scan(NamedTable { name: found.to_string(), table }, &found.name, state)
             }
@@ -185,6 +204,20 @@ impl Relations for Resolver {
         arguments: &[FunctionArg],
         context: &mut dyn RelationPlannerContext,
     ) -> Result<Option<LogicalPlan>> {
-        search::plan_function(self, binder, name, arguments, context)
+        let site = &mut CallSite { resolver: self, binder, context };
+        match search::plan_function(site, name, arguments)? {
+            None => history::plan_function(site, name, arguments),
+            search => Ok(search),
+        }
+    }
+
+    fn table_as_of(
+        &self,
+        binder: &Binder,
+        name: &TableReference,
+        time: &ast::Expr,
+        context: &mut dyn RelationPlannerContext,
+    ) -> Result<LogicalPlan> {
+        history::as_of(&mut CallSite { resolver: self, binder, context }, &self.table(binder, name)?, name.table(), time)
     }
 }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::sql::sqlparser::tokenizer::Token;
-use lakewire_catalog::{CatalogTable, Column, SqlType, TableColumns, TableState};
+use lakewire_catalog::{CatalogTable, CatalogView, Column, LockMode, SqlType, TableColumns, TableState};
 
-use super::{Execution, NamedTable, QueryPlan, Resolver};
-use crate::dialect::{Command, CopyFormat, CreateTable, Statement};
+use super::{QueryPlan, Resolver};
+use crate::dialect::{Command, Statement};
 use crate::session::{Environment, Settings};
+use crate::write::{Mutation, PlannedCopy, PlannedMutation, plan_change, plan_ddl};
 use crate::{Engine, Result, SqlState};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -25,22 +25,8 @@ pub(crate) enum Action {
         analyze: bool,
         summary: bool,
     },
-    /// `targets` are places among the table's columns.
-    Insert {
-        table: NamedTable,
-        targets: Vec<usize>,
-        source: Arc<QueryPlan>,
-    },
-    Copy {
-        table: NamedTable,
-        targets: Vec<usize>,
-        format: CopyFormat,
-    },
-    CreateTableAs {
-        create: Box<CreateTable>,
-        columns: Vec<Column>,
-        source: Arc<QueryPlan>,
-    },
+    Mutate(Box<dyn Mutation>),
+    Copy(PlannedCopy),
     /// Runs from its command alone.
     Utility,
 }
@@ -49,8 +35,11 @@ pub(crate) struct Plan {
     pub action: Action,
     pub parameters: Vec<SqlType>,
     pub columns: Option<Vec<Column>>,
+    pub writes: bool,
+    /// Taken before the statement's snapshots.
+    pub locks: Vec<(Arc<CatalogTable>, LockMode)>,
     environment: u64,
-    catalog_version: u64,
+    revision: u64,
     tables: Vec<(Arc<CatalogTable>, TableShape)>,
 }
 
@@ -63,7 +52,7 @@ struct TableShape {
 
 impl TableShape {
     fn of(state: TableState) -> Self {
-        Self { size_class: state.snapshot.estimated_rows().max(1 << 10).ilog2() / 2, columns: state.columns }
+        Self { size_class: state.view.estimated_rows().max(1 << 10).ilog2() / 2, columns: state.columns }
     }
 
     fn fits(&self, other: &Self) -> bool {
@@ -75,6 +64,7 @@ impl Plan {
     pub fn cached(
         engine: &Engine,
         environment: &Arc<Environment>,
+        catalog: &Arc<CatalogView>,
         statement: &Statement,
         declared: &[Option<SqlType>],
     ) -> Result<Arc<Self>> {
@@ -84,42 +74,33 @@ impl Plan {
             declared: declared.to_vec(),
         });
         if let Some(plan) = key.as_ref().and_then(|key| engine.plans.get(key))
-            && plan.holds(environment, |table| Ok(table.current()?))?
+            && plan.holds(environment, catalog)?
         {
             return Ok(plan);
         }
-        let plan = Arc::new(Self::new(environment, &statement.command, declared)?);
+        let plan = Arc::new(Self::new(&Resolver::new(environment, catalog), &statement.command, declared)?);
         if let Some(key) = key.filter(|_| !matches!(plan.action, Action::Utility)) {
             engine.plans.insert(key, plan.clone());
         }
         Ok(plan)
     }
 
-    /// Also takes the execution's snapshots, all at the statement's start.
-    pub fn is_current(&self, environment: &Environment, execution: &Execution) -> Result<bool> {
-        self.holds(environment, |table| execution.state_of(table))
+    /// Also takes the snapshots of the plan's tables, so all at the statement's start.
+    pub fn holds(&self, environment: &Environment, catalog: &CatalogView) -> Result<bool> {
+        let is_same = self.environment == environment.id && self.revision == catalog.names.revision;
+        self.tables.iter().try_fold(is_same, |holds, (table, shape)| {
+            Ok(holds && shape.fits(&TableShape::of(catalog.state_of(table)?)))
+        })
     }
 
-    fn holds(
-        &self,
-        environment: &Environment,
-        state_of: impl Fn(&Arc<CatalogTable>) -> Result<TableState>,
-    ) -> Result<bool> {
-        if matches!(self.action, Action::Utility) {
-            return Ok(true);
-        }
-        let is_same =
-            self.environment == environment.id && self.catalog_version == environment.catalog.names()?.version;
-        self.tables
-            .iter()
-            .try_fold(is_same, |holds, (table, shape)| Ok(holds && shape.fits(&TableShape::of(state_of(table)?))))
-    }
-
-    fn new(environment: &Arc<Environment>, command: &Command, declared: &[Option<SqlType>]) -> Result<Self> {
-        let resolver = Resolver::new(environment)?;
-        let binder = resolver.binder(declared);
-        let runnable = |logical| QueryPlan::new(logical, &environment.state);
+    fn new(resolver: &Resolver, command: &Command, declared: &[Option<SqlType>]) -> Result<Self> {
+        let (binder, mut locks) = (resolver.binder(declared), Vec::new());
+        let runnable = |logical| QueryPlan::new(logical, &resolver.environment.state);
         let text_column = |name: &str| Some(vec![Column::new(name, SqlType::Text)]);
+        let mut mutate = |planned: PlannedMutation| {
+            locks = planned.locks;
+            (Action::Mutate(planned.mutation), planned.columns)
+        };
         let (action, columns) = match command {
             Command::Query(query) => {
                 let bound = binder.query(*query.clone())?;
@@ -129,56 +110,27 @@ impl Plan {
                 let query = runnable(binder.query(*query.clone())?.plan);
                 (Action::Explain { query, analyze: *analyze, summary: *summary }, text_column("QUERY PLAN"))
             }
-            Command::Insert { table, columns, source } => {
-                let (table, state) = resolver.target(table)?;
-                let mut targets = target_places(&table, &state.columns, columns)?;
-                let types: Vec<Column> = targets.iter().map(|place| state.columns.all[*place].clone()).collect();
-                let source = match source {
-                    Some(query) => binder.insert_source(*query.clone(), &types)?,
-                    None => LogicalPlanBuilder::empty(true).build()?,
-                };
-                if source.schema().fields().len() < columns.len() {
-                    return Err(SqlState::SYNTAX_ERROR.error("INSERT has more target columns than expressions"));
-                }
-                targets.truncate(source.schema().fields().len());
-                (Action::Insert { table, targets, source: runnable(source) }, None)
-            }
+            Command::Change(change) => mutate(plan_change(change, resolver, &binder)?),
+            Command::Ddl(ddl) => mutate(plan_ddl(ddl, resolver, &binder)?),
             Command::CopyFromClient { table, columns, format } => {
-                let (table, state) = resolver.target(table)?;
-                let targets = target_places(&table, &state.columns, columns)?;
-                (Action::Copy { table, targets, format: format.clone() }, None)
-            }
-            Command::CreateTable(create @ CreateTable { query: Some(query), .. }) => {
-                let bound = binder.query(*query.clone())?;
-                let columns = renamed(bound.columns, &create.column_names)?;
-                (Action::CreateTableAs { create: create.clone().into(), columns, source: runnable(bound.plan) }, None)
+                let copy = PlannedCopy::new(table, columns, format, resolver)?;
+                locks.push((copy.table.table.clone(), LockMode::Insert));
+                (Action::Copy(copy), None)
             }
             Command::Show(name) => (Action::Utility, text_column(Settings::title(name))),
             _ => (Action::Utility, None),
         };
         Ok(Self {
+            writes: matches!(action, Action::Mutate(_) | Action::Copy(_)),
             action,
             columns,
+            locks,
             parameters: binder.parameter_types()?,
-            environment: environment.id,
-            catalog_version: resolver.names.version,
+            environment: resolver.environment.id,
+            revision: resolver.catalog.names.revision,
             tables: resolver.take_tables().into_iter().map(|(table, state)| (table, TableShape::of(state))).collect(),
         })
     }
-}
-
-/// With no names, every column.
-fn target_places(table: &NamedTable, columns: &TableColumns, names: &[String]) -> Result<Vec<usize>> {
-    if names.is_empty() {
-        return Ok((0..columns.own().len()).collect());
-    }
-    check_distinct(names.iter())?;
-    let place = |name: &String| {
-        columns.own().iter().position(|column| column.name == *name).ok_or_else(|| {
-            SqlState::UNDEFINED_COLUMN.error(format!("column \"{name}\" of relation \"{}\" does not exist", table.name))
-        })
-    };
-    names.iter().map(place).collect()
 }
 
 /// The columns of a new table or view, the first with the given names.
@@ -191,7 +143,7 @@ pub(crate) fn renamed(mut columns: Vec<Column>, names: &[String]) -> Result<Vec<
     Ok(columns)
 }
 
-fn check_distinct<'a>(mut names: impl Iterator<Item = &'a String>) -> Result<()> {
+pub(crate) fn check_distinct<'a>(mut names: impl Iterator<Item = &'a String>) -> Result<()> {
     let mut seen = std::collections::HashSet::new();
     match names.find(|name| !seen.insert(*name)) {
         Some(name) => Err(SqlState::DUPLICATE_COLUMN.error(format!("column \"{name}\" specified more than once"))),

@@ -5,10 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::timezone::Tz;
 use datafusion::execution::{FunctionRegistry, SessionState};
-use lakewire_catalog::Catalog;
+use lakewire_catalog::{Catalog, Isolation};
 
-use super::Settings;
 use super::functions::session_functions;
+use super::{Settings, parse_isolation};
 use crate::{Result, SqlState};
 
 pub(crate) struct Environment {
@@ -18,6 +18,9 @@ pub(crate) struct Environment {
     pub settings: Settings,
     pub search_path: Vec<String>,
     pub zone: Tz,
+    /// The default for a new transaction.
+    pub isolation: Isolation,
+    pub is_read_only: bool,
     pub state: Arc<SessionState>,
     serial_state: OnceLock<Arc<SessionState>>,
 }
@@ -35,6 +38,8 @@ impl Environment {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             search_path: settings.search_path(),
             zone: zone.parse()?,
+            isolation: parse_isolation(settings.get("default_transaction_isolation")?).unwrap_or_default(),
+            is_read_only: settings.get("default_transaction_read_only")? == "on",
             state: Arc::new(state),
             serial_state: OnceLock::new(),
             catalog,

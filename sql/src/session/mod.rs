@@ -1,5 +1,6 @@
 //! One client's conversation: its settings, its transaction block and the statements that it runs.
 
+mod block;
 mod environment;
 mod functions;
 mod outcome;
@@ -7,7 +8,9 @@ mod run;
 mod settings;
 mod state;
 
+pub use block::TransactionStatus;
+pub(crate) use block::{isolation_name, parse_isolation};
 pub(crate) use environment::Environment;
 pub use outcome::{Notice, Outcome, Rows};
 pub(crate) use settings::{Settings, is_hudi_tuning, is_utf8};
-pub use state::{Canceller, Prepared, Session, TransactionStatus};
+pub use state::{Canceller, Prepared, Session};

@@ -31,17 +31,28 @@ pub enum Notice {
 pub struct Rows {
     pub(super) batches: BoxStream<'static, Result<RecordBatch>>,
     /// `None` for `SELECT n`.
-    pub(super) tag: Option<&'static str>,
-    pub(super) compute: Handle,
-    pub(super) cancel: CancellationToken,
-    pub(super) canceller: Canceller,
+    pub(super) tag: Option<String>,
+    compute: Handle,
+    cancel: CancellationToken,
+    /// `None` for the rows that a statement reads for itself.
+    pub(super) canceller: Option<Canceller>,
 }
 
 impl Rows {
+    pub(crate) fn new(
+        batches: BoxStream<'static, Result<RecordBatch>>,
+        compute: Handle,
+        cancel: CancellationToken,
+    ) -> Self {
+        Self { batches, tag: None, compute, cancel, canceller: None }
+    }
+
     /// Each column has the Arrow type of its SQL type in `Prepared::columns`.
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
         // Other statements may have run while this one's portal was suspended.
-        self.canceller.aim_at(&self.cancel);
+        if let Some(canceller) = &self.canceller {
+            canceller.aim_at(&self.cancel);
+        }
         let next = poll_fn(|context| {
             // The work runs here, on the session's thread. Only what DataFusion spawns goes to the shared threads.
             let _spawn_on = self.compute.enter();
@@ -52,7 +63,7 @@ impl Rows {
 
     /// The command tag after `sent` rows.
     pub fn tag(&self, sent: usize) -> String {
-        self.tag.map_or_else(|| format!("SELECT {sent}"), str::to_owned)
+        self.tag.clone().unwrap_or_else(|| format!("SELECT {sent}"))
     }
 }
 

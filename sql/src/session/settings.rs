@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use arrow::array::timezone::Tz;
+use lakewire_catalog::Isolation;
 
+use super::{isolation_name, parse_isolation};
 use crate::{Error, Result, SqlState};
 
 pub(super) const SERVER_VERSION: &str = "18.0";
@@ -35,9 +37,13 @@ const fn quiet(name: &'static str, default: &'static str, rule: Rule) -> Setting
 }
 
 const ON: Rule = Rule::Fixed(&["on", "true", "1"]);
-const OFF: Rule = Rule::Fixed(&["off", "false", "0"]);
+const BOOLEAN: Rule = Rule::Checked(|value| match value.to_lowercase().as_str() {
+    "on" | "true" | "yes" | "1" => Some("on".into()),
+    "off" | "false" | "no" | "0" => Some("off".into()),
+    _ => None,
+});
 const NO_TIMEOUT: Rule = Rule::Fixed(&["0", "0ms", "0s"]);
-const READ_COMMITTED: Rule = Rule::Fixed(&["read committed"]);
+const ISOLATION: Rule = Rule::Checked(|name| parse_isolation(name).map(|level| isolation_name(level).into()));
 /// From the most talkative to the least.
 const MESSAGE_LEVELS: [&str; 9] =
     ["debug5", "debug4", "debug3", "debug2", "debug1", "log", "notice", "warning", "error"];
@@ -51,7 +57,7 @@ const SETTINGS: &[Setting] = &[
         Rule::Checked(|name| (is_utf8(name) || name == "SQL_ASCII").then(|| "UTF8".into())),
     ),
     reported("DateStyle", "ISO, MDY", Rule::Fixed(&["iso", "iso, mdy", "iso,mdy", "mdy"])),
-    reported("default_transaction_read_only", "off", OFF),
+    reported("default_transaction_read_only", "off", BOOLEAN),
     reported("in_hot_standby", "off", Rule::ReadOnly),
     reported("integer_datetimes", "on", Rule::ReadOnly),
     reported("IntervalStyle", "postgres", Rule::Fixed(&["postgres"])),
@@ -68,8 +74,7 @@ const SETTINGS: &[Setting] = &[
         "notice",
         Rule::Checked(|level| Some(level.to_lowercase()).filter(|level| MESSAGE_LEVELS.contains(&level.as_str()))),
     ),
-    quiet("default_transaction_isolation", "read committed", READ_COMMITTED),
-    quiet("transaction_isolation", "read committed", READ_COMMITTED),
+    quiet("default_transaction_isolation", "read committed", ISOLATION),
     // Each of these asks for the shortest digits that read back exactly.
     quiet("extra_float_digits", "1", Rule::Checked(|digits| matches!(digits, "1" | "2" | "3").then(|| digits.into()))),
     quiet("idle_in_transaction_session_timeout", "0", NO_TIMEOUT),
@@ -203,6 +208,11 @@ impl Settings {
             "search_path" => self.set(name, &items.iter().map(quote).collect::<Vec<_>>().join(", ")),
             _ => self.set(name, &items.join(", ")),
         }
+    }
+
+    pub fn set_default_modes(&mut self, isolation: Option<Isolation>, is_read_only: Option<bool>) -> Result<()> {
+        isolation.map_or(Ok(()), |level| self.set("default_transaction_isolation", isolation_name(level)))?;
+        is_read_only.map_or(Ok(()), |is_on| self.set("default_transaction_read_only", &is_on.to_string()))
     }
 
     pub fn reset(&mut self, name: &str, to: &Self) -> Result<()> {

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
-use chrono::{DateTime, Utc};
-use lakewire_catalog::{Column, SqlType};
+use lakewire_catalog::{Column, SqlType, Transaction};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{Environment, Notice, Settings};
+use super::block::Block;
+use super::{Environment, Notice, Settings, TransactionStatus};
 use crate::dialect::{Command, Statement, TransactionCommand, parse_statements};
 use crate::plan::Plan;
-use crate::{Engine, Result, SqlState};
+use crate::{Engine, Error, Result, SqlState};
 
-/// Its methods block, so each session needs a thread of its own.
+/// Its methods block, so each session needs a thread of its own. Dropping it rolls back what is open.
 pub struct Session {
     pub(super) engine: Arc<Engine>,
     pub(super) environment: Arc<Environment>,
@@ -24,22 +24,6 @@ pub struct Session {
     notices: Vec<Notice>,
     /// The settings that the client was last told of.
     reported: Option<Arc<Environment>>,
-}
-
-/// From `BEGIN` to `COMMIT` or `ROLLBACK`.
-pub(super) struct Block {
-    pub started: DateTime<Utc>,
-    has_failed: bool,
-    on_rollback: Arc<Environment>,
-    /// Has what `SET` changed, but not what `SET LOCAL` did.
-    on_commit: Arc<Environment>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TransactionStatus {
-    Idle,
-    InBlock,
-    Failed,
 }
 
 /// Cancels a session's running statement, from any thread.
@@ -98,61 +82,21 @@ impl Session {
 
     pub fn prepare(&mut self, statement: Statement, declared: &[Option<SqlType>]) -> Result<Prepared> {
         self.check_not_failed(&statement.command)?;
-        let first = Plan::cached(&self.engine, &self.environment, &statement, declared)?;
+        let catalog = match &mut self.block {
+            Some(block) => block.transaction.view_for_planning()?,
+            None => Transaction::new(self.engine.catalog.clone(), Default::default()).view_for_planning()?,
+        };
+        let first = Plan::cached(&self.engine, &self.environment, &catalog, &statement, declared)?;
         Ok(Prepared { statement, latest: Arc::new(Mutex::new(first.clone())), first })
     }
 
     pub(super) fn check_not_failed(&self, command: &Command) -> Result<()> {
-        let ends_block =
-            matches!(command, Command::Transaction(TransactionCommand::Commit | TransactionCommand::Rollback));
+        let mends =
+            matches!(command, Command::Transaction(TransactionCommand::End { .. } | TransactionCommand::RollbackTo(_)));
         match self.transaction_status() {
-            TransactionStatus::Failed if !ends_block => Err(SqlState::IN_FAILED_SQL_TRANSACTION
+            TransactionStatus::Failed if !mends => Err(SqlState::IN_FAILED_SQL_TRANSACTION
                 .error("current transaction is aborted, commands ignored until end of transaction block")),
             _ => Ok(()),
-        }
-    }
-
-    /// To be called for every error that the client is sent.
-    pub fn fail(&mut self) {
-        if let Some(block) = &mut self.block {
-            block.has_failed = true;
-        }
-    }
-
-    pub fn transaction_status(&self) -> TransactionStatus {
-        match &self.block {
-            None => TransactionStatus::Idle,
-            Some(block) if block.has_failed => TransactionStatus::Failed,
-            Some(_) => TransactionStatus::InBlock,
-        }
-    }
-
-    /// Returns the command tag.
-    pub(super) fn run_transaction_command(&mut self, command: TransactionCommand) -> &'static str {
-        use TransactionCommand::{Begin, Commit, Rollback, Start};
-        match (command, self.block.take()) {
-            (Begin | Start, None) => {
-                let (on_rollback, on_commit) = (self.environment.clone(), self.environment.clone());
-                self.block = Some(Block { started: Utc::now(), has_failed: false, on_rollback, on_commit });
-            }
-            (Begin | Start, open) => {
-                self.block = open;
-                self.warn(SqlState::ACTIVE_SQL_TRANSACTION, "there is already a transaction in progress");
-            }
-            (Commit, Some(block)) if !block.has_failed => self.environment = block.on_commit,
-            (Commit | Rollback, Some(block)) => {
-                self.environment = block.on_rollback;
-                return "ROLLBACK";
-            }
-            (Commit | Rollback, None) => {
-                self.warn(SqlState::NO_ACTIVE_SQL_TRANSACTION, "there is no transaction in progress")
-            }
-        }
-        match command {
-            Begin => "BEGIN",
-            Start => "START TRANSACTION",
-            Commit => "COMMIT",
-            Rollback => "ROLLBACK",
         }
     }
 
@@ -161,26 +105,22 @@ impl Session {
         is_local: bool,
         change: impl Fn(&mut Settings) -> Result<()>,
     ) -> Result<()> {
+        let engine = self.engine.clone();
         let changed = |environment: &Environment| {
             let mut settings = environment.settings.clone();
-            change(&mut settings).and_then(|()| self.engine.environment(settings))
+            change(&mut settings).and_then(|()| engine.environment(settings))
         };
-        let current = changed(&self.environment)?;
-        match &mut self.block {
-            None if is_local => {
-                self.warn(SqlState::NO_ACTIVE_SQL_TRANSACTION, "SET LOCAL can only be used in transaction blocks");
-                return Ok(());
-            }
-            Some(block) if !is_local => block.on_commit = changed(&block.on_commit)?,
-            _ => {}
+        let (current, block) = (changed(&self.environment)?, self.block());
+        if !is_local {
+            block.on_commit = changed(&block.on_commit)?;
         }
         self.environment = current;
         Ok(())
     }
 
-    fn warn(&mut self, state: SqlState, message: &str) {
+    pub(super) fn warn(&mut self, warning: Error) {
         if self.environment.settings.wants("warning") {
-            self.notices.push(Notice::Warning(state.error(message)));
+            self.notices.push(Notice::Warning(warning));
         }
     }
 

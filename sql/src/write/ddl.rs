@@ -2,141 +2,166 @@
 
 use std::sync::Arc;
 
-use lakewire_catalog::{Column, Error as CatalogError, NewTable, RelationKind, View};
+use async_trait::async_trait;
+use lakewire_catalog::{Column, Error as CatalogError, LockMode, Relation, RelationKind, View};
 
-use super::Sink;
 use super::properties::table_request;
-use crate::dialect::{Command, CreateTable, CreateView, DropKind, Name, parse_query};
-use crate::plan::{NamedTable, Resolver, renamed};
-use crate::session::Environment;
+use super::{Done, Mutation, PlannedMutation, Work};
+use crate::dialect::{CreateTable, CreateView, Ddl, DropKind, Name, parse_query};
+use crate::plan::{NamedTable, QueryPlan, Resolver, renamed};
+use crate::postgres::Binder;
 use crate::{Result, SqlState};
 
-pub(crate) struct Ddl<'a> {
-    environment: &'a Environment,
-    resolver: Resolver,
-    pub notices: Vec<String>,
+struct PlannedDdl {
+    ddl: Ddl,
+    /// Of CREATE TABLE AS.
+    source: Option<(Vec<Column>, Arc<QueryPlan>)>,
 }
 
-impl<'a> Ddl<'a> {
-    pub fn new(environment: &'a Arc<Environment>) -> Result<Self> {
-        Ok(Self { environment, resolver: Resolver::new(environment)?, notices: Vec::new() })
-    }
+pub(crate) fn plan_ddl(ddl: &Ddl, resolver: &Resolver, binder: &Binder) -> Result<PlannedMutation> {
+    let source = match ddl {
+        Ddl::CreateTable(CreateTable { query: Some(query), column_names, .. }) => {
+            let bound = binder.query(*query.clone())?;
+            Some((renamed(bound.columns, column_names)?, QueryPlan::new(bound.plan, &resolver.environment.state)))
+        }
+        _ => None,
+    };
+    Ok(PlannedMutation {
+        mutation: Box::new(PlannedDdl { ddl: ddl.clone(), source }),
+        locks: Vec::new(),
+        columns: None,
+    })
+}
 
-    /// Returns the command tag.
-    pub fn run(&mut self, command: &Command) -> Result<&'static str> {
-        match command {
-            Command::CreateSchema { name, if_not_exists } => {
-                self.create_schema(name, *if_not_exists).map(|()| "CREATE SCHEMA")
+#[async_trait]
+impl Mutation for PlannedDdl {
+    async fn run(&self, work: &mut Work<'_>) -> Result<Done> {
+        let tag = match &self.ddl {
+            Ddl::CreateTable(create) if let Some((columns, source)) = &self.source => {
+                let Some(table) = new_table(work, create, columns.clone())? else {
+                    return Ok(Done::tag("CREATE TABLE AS"));
+                };
+                let mut rows = work.rows(source);
+                work.refresh()?;
+                let (mut sink, mut count) = (work.loading_sink(&table)?, 0);
+                while let Some(batch) = rows.next().await? {
+                    sink.insert(batch.columns())?;
+                    count += batch.num_rows();
+                }
+                work.stage(sink)?;
+                return Ok(Done::tag(format!("SELECT {count}")));
             }
-            Command::CreateTable(create) => self.create_table(create).map(|()| "CREATE TABLE"),
-            Command::CreateView(create) => self.create_view(create).map(|()| "CREATE VIEW"),
-            Command::Drop { kind: DropKind::Schema, names, if_exists, cascade } => {
-                self.drop_schemas(names, *if_exists, *cascade).map(|()| "DROP SCHEMA")
+            Ddl::CreateSchema { name, if_not_exists } => {
+                create_schema(work, name, *if_not_exists).map(|()| "CREATE SCHEMA")
             }
-            Command::Drop { kind: DropKind::Relation(kind), names, if_exists, cascade } => {
-                self.drop_relations(*kind, names, *if_exists, *cascade)?;
+            Ddl::CreateTable(create) => create_table(work, create).map(|()| "CREATE TABLE"),
+            Ddl::CreateView(create) => create_view(work, create).map(|()| "CREATE VIEW"),
+            Ddl::Drop { kind: DropKind::Schema, names, if_exists, cascade } => {
+                drop_schemas(work, names, *if_exists, *cascade).map(|()| "DROP SCHEMA")
+            }
+            Ddl::Drop { kind: DropKind::Relation(kind), names, if_exists, cascade } => {
+                drop_relations(work, *kind, names, *if_exists, *cascade)?;
                 Ok(if *kind == RelationKind::Table { "DROP TABLE" } else { "DROP VIEW" })
             }
-            other => unreachable!("{other:?} is not DDL"),
-        }
-    }
-
-    /// With IF EXISTS or IF NOT EXISTS, turns the error that it excuses into a notice.
-    fn excuse<T>(&mut self, is_excused: bool, result: Result<T, CatalogError>) -> Result<Option<T>> {
-        match result {
-            Err(error @ (CatalogError::RelationExists(_) | CatalogError::SchemaExists(_))) if is_excused => {
-                self.notices.push(format!("{error}, skipping"));
-                Ok(None)
-            }
-            other => Ok(Some(other?)),
-        }
-    }
-
-    fn create_schema(&mut self, name: &str, if_not_exists: bool) -> Result<()> {
-        if name.starts_with("pg_") || name == "information_schema" {
-            return Err(SqlState::RESERVED_NAME.error(format!("schema name \"{name}\" is reserved for the system")));
-        }
-        self.excuse(if_not_exists, self.environment.catalog.change(|names| names.create_schema(name))).map(drop)
-    }
-
-    fn create_table(&mut self, create: &CreateTable) -> Result<()> {
-        if let Some(columns) = &create.columns {
-            let begun = self.begin_table(create, renamed(columns.clone(), &[])?)?;
-            return begun.map_or(Ok(()), |(table, _)| self.publish_table(table, create.if_not_exists));
-        }
-        let Some(location) =
-            create.location.as_ref().filter(|_| create.properties.is_empty() && create.partitioned_by.is_empty())
-        else {
-            let fault = "a table needs columns, AS SELECT, or only the LOCATION of a table to attach";
-            return Err(SqlState::INVALID_TABLE_DEFINITION.error(fault));
         };
-        self.environment.check_may_name_paths()?;
-        let name = self.resolver.new_name(&create.name)?;
-        let attached =
-            self.resolver.names.check_free(&name).and_then(|()| self.environment.catalog.attach_table(&name, location));
-        self.excuse(create.if_not_exists, attached).map(drop)
+        tag.map(Done::tag)
     }
+}
 
-    /// A table with no name yet, and a sink for its first rows. `None` if IF NOT EXISTS applies.
-    pub fn begin_table(&mut self, create: &CreateTable, columns: Vec<Column>) -> Result<Option<(NewTable<'a>, Sink)>> {
-        if create.location.is_some() {
-            self.environment.check_may_name_paths()?;
+/// With IF NOT EXISTS, turns the error that it excuses into a notice.
+fn excuse<T>(work: &mut Work, is_excused: bool, result: Result<T, CatalogError>) -> Result<Option<T>> {
+    match result {
+        Err(error @ (CatalogError::RelationExists(_) | CatalogError::SchemaExists(_))) if is_excused => {
+            work.notices.push(format!("{error}, skipping"));
+            Ok(None)
         }
-        let (name, request) = (self.resolver.new_name(&create.name)?, table_request(create, columns)?);
-        let Some(new) = self.excuse(create.if_not_exists, self.environment.catalog.new_table(&name, &request))? else {
-            return Ok(None);
-        };
-        let table = new.table();
-        let (state, targets) = (table.current()?, (0..request.columns.len()).collect());
-        Ok(Some((new, Sink::new(NamedTable { name: name.name, table }, state, targets)?)))
+        other => Ok(Some(other?)),
     }
+}
 
-    pub fn publish_table(&mut self, table: NewTable, if_not_exists: bool) -> Result<()> {
-        self.excuse(if_not_exists, table.publish()).map(drop)
+fn create_schema(work: &mut Work, name: &str, if_not_exists: bool) -> Result<()> {
+    if name.starts_with("pg_") || name == "information_schema" {
+        return Err(SqlState::RESERVED_NAME.error(format!("schema name \"{name}\" is reserved for the system")));
     }
+    let name = name.to_owned();
+    let created = work.transaction.change_names(move |names| names.create_schema(&name));
+    excuse(work, if_not_exists, created).map(drop)
+}
 
-    fn create_view(&mut self, create: &CreateView) -> Result<()> {
-        let (query, lifted_vectors) = parse_query(&create.sql)?;
-        let binder = self.resolver.nested(lifted_vectors)?.binder(&[]);
-        let columns = renamed(binder.query(query)?.columns, &create.column_names)?;
-        if !binder.parameter_types()?.is_empty() {
-            return Err(SqlState::UNDEFINED_PARAMETER.error("a view cannot have parameters"));
-        }
-        let (name, search_path) = (self.resolver.new_name(&create.name)?, self.environment.search_path.clone());
-        let view = View { sql: create.sql.clone(), columns, dependencies: self.resolver.named(), search_path };
-        let created = self.environment.catalog.change(|names| names.create_view(&name, view, create.or_replace));
-        self.excuse(create.if_not_exists, created).map(drop)
+fn create_table(work: &mut Work, create: &CreateTable) -> Result<()> {
+    if let Some(columns) = &create.columns {
+        return new_table(work, create, renamed(columns.clone(), &[])?).map(drop);
     }
+    let Some(location) =
+        create.location.as_ref().filter(|_| create.properties.is_empty() && create.partitioned_by.is_empty())
+    else {
+        let fault = "a table needs columns, AS SELECT, or only the LOCATION of a table to attach";
+        return Err(SqlState::INVALID_TABLE_DEFINITION.error(fault));
+    };
+    work.environment.check_may_name_paths()?;
+    let name = work.resolver().new_name(&create.name)?;
+    let attached = work.transaction.attach_table(&name, location);
+    excuse(work, create.if_not_exists, attached).map(drop)
+}
 
-    fn drop_schemas(&mut self, schemas: &[Name], if_exists: bool, cascade: bool) -> Result<()> {
-        Ok(self.environment.catalog.change(|names| {
-            schemas.iter().try_for_each(|schema| match names.drop_schema(schema.table(), cascade) {
-                Err(error @ CatalogError::NoSchema(_)) if if_exists => {
-                    self.notices.push(format!("{error}, skipping"));
-                    Ok(())
-                }
-                other => other,
-            })
-        })?)
+/// `None` if IF NOT EXISTS applies.
+fn new_table(work: &mut Work, create: &CreateTable, columns: Vec<Column>) -> Result<Option<NamedTable>> {
+    if create.location.is_some() {
+        work.environment.check_may_name_paths()?;
     }
+    let name = work.resolver().new_name(&create.name)?;
+    let created = work.transaction.create_table(&name, &table_request(create, columns)?);
+    Ok(excuse(work, create.if_not_exists, created)?.map(|table| NamedTable { name: name.name, table }))
+}
 
-    fn drop_relations(&mut self, kind: RelationKind, written: &[Name], if_exists: bool, cascade: bool) -> Result<()> {
-        let mut found = Vec::new();
-        for name in written {
-            let missing = format!("{kind} \"{}\" does not exist", name.table());
-            match self.resolver.find(name)? {
-                Some((name, _)) => found.push(name),
-                None if if_exists => self.notices.push(format!("{missing}, skipping")),
-                None => return Err(SqlState::UNDEFINED_TABLE.error(missing)),
+fn create_view(work: &mut Work, create: &CreateView) -> Result<()> {
+    let (resolver, (query, lifted_vectors)) = (work.resolver(), parse_query(&create.sql)?);
+    let binder = resolver.nested(lifted_vectors)?.binder(&[]);
+    let columns = renamed(binder.query(query)?.columns, &create.column_names)?;
+    if !binder.parameter_types()?.is_empty() {
+        return Err(SqlState::UNDEFINED_PARAMETER.error("a view cannot have parameters"));
+    }
+    let (name, search_path, or_replace) =
+        (resolver.new_name(&create.name)?, work.environment.search_path.clone(), create.or_replace);
+    let view = View { sql: create.sql.clone(), columns, dependencies: resolver.named(), search_path };
+    let created = work.transaction.change_names(move |names| names.create_view(&name, view.clone(), or_replace));
+    excuse(work, create.if_not_exists, created).map(drop)
+}
+
+fn drop_schemas(work: &mut Work, schemas: &[Name], if_exists: bool, cascade: bool) -> Result<()> {
+    for schema in schemas.iter().map(|schema| schema.table().to_owned()) {
+        let catalog = work.catalog().clone();
+        for (_, relation) in catalog.names.relations().filter(|(name, _)| cascade && name.schema == schema) {
+            if let Relation::Table(entry) = relation {
+                work.lock(&catalog.table(entry), LockMode::Exclusive)?;
             }
         }
-        if found.is_empty() {
-            return Ok(());
+        match work.transaction.change_names(move |names| names.drop_schema(&schema, cascade)) {
+            Err(error @ CatalogError::NoSchema(_)) if if_exists => work.notices.push(format!("{error}, skipping")),
+            other => other?,
         }
-        Ok(self.environment.catalog.change(|names| {
-            // Another session may have dropped one since.
-            found.retain(|name| !if_exists || names.relation(name).is_some());
-            names.drop_relations(&found, kind, cascade)
-        })?)
     }
+    Ok(())
+}
+
+fn drop_relations(work: &mut Work, kind: RelationKind, written: &[Name], if_exists: bool, cascade: bool) -> Result<()> {
+    let resolver = work.resolver();
+    for name in written {
+        if let Some((_, Relation::Table(entry))) = resolver.find(name)? {
+            work.lock(&resolver.catalog.table(entry), LockMode::Exclusive)?;
+        }
+    }
+    let (resolver, mut found) = (work.resolver(), Vec::new());
+    for name in written {
+        let missing = format!("{kind} \"{}\" does not exist", name.table());
+        match resolver.find(name)? {
+            Some((name, _)) => found.push(name),
+            None if if_exists => work.notices.push(format!("{missing}, skipping")),
+            None => return Err(SqlState::UNDEFINED_TABLE.error(missing)),
+        }
+    }
+    if found.is_empty() {
+        return Ok(());
+    }
+    Ok(work.transaction.change_names(move |names| names.drop_relations(&found, kind, cascade))?)
 }

@@ -1,9 +1,13 @@
 //! Statements that change the warehouse.
 
+mod change;
 mod ddl;
 mod properties;
 mod sink;
+mod work;
 
-pub(crate) use ddl::Ddl;
-pub use sink::CopyIn;
+pub use change::CopyIn;
+pub(crate) use change::{PlannedCopy, plan_change};
+pub(crate) use ddl::plan_ddl;
 pub(crate) use sink::Sink;
+pub(crate) use work::{Done, Mutation, PlannedMutation, Work};

@@ -1,39 +1,68 @@
-//! Where the rows of INSERT, COPY and CREATE TABLE AS go.
+//! Where one statement's changes to one table go.
 
-use std::sync::Arc;
+use arrow::array::{Array, ArrayRef, BooleanArray, Int64Array};
+use lakewire_catalog::{Column, SqlType, TableState, Transaction};
+use lakewire_table::Stager;
 
-use arrow::array::{Array, ArrayRef, new_null_array};
-use lakewire_catalog::{Column, SqlType, TableColumns, TableState};
-use lakewire_table::Transaction;
-use tokio_util::sync::CancellationToken;
-
-use crate::dialect::CopyFormat;
 use crate::plan::NamedTable;
-use crate::{Error, Result, SqlState, values};
+use crate::{Result, SqlState, values};
 
-/// Dropping it stores nothing.
+/// Rows are given as an array for each of the table's own columns, in its SQL type. Dropping it changes nothing.
 pub(crate) struct Sink {
-    table: String,
-    columns: Arc<TableColumns>,
-    /// The table's column for each that the statement gives. The others are NULL.
-    targets: Vec<usize>,
-    transaction: Transaction,
-    rows: usize,
+    pub table: NamedTable,
+    pub state: TableState,
+    stager: Stager,
 }
 
 impl Sink {
-    pub fn new(table: NamedTable, state: TableState, targets: Vec<usize>) -> Result<Self> {
-        let transaction = Transaction::begin(table.table.hudi.clone(), state.snapshot)?;
-        Ok(Self { table: table.name, columns: state.columns, targets, transaction, rows: 0 })
+    pub fn new(table: NamedTable, state: TableState, is_lone_load: bool) -> Result<Self> {
+        Ok(Self { stager: Stager::new(table.table.hudi.clone(), state.view.clone(), is_lone_load)?, table, state })
     }
 
-    fn target_columns(&self) -> impl Iterator<Item = &Column> {
-        self.targets.iter().map(|place| &self.columns.all[*place])
+    pub fn insert(&mut self, rows: &[ArrayRef]) -> Result<()> {
+        self.check_vectors(rows)?;
+        self.insert_parsed(rows)
+    }
+
+    /// For values that come straight from their type's input function, and so are valid.
+    pub fn insert_parsed(&mut self, rows: &[ArrayRef]) -> Result<()> {
+        Ok(self.stager.insert(self.stored(rows)?, None)?)
+    }
+
+    /// Takes values of `_hoodie_row_id`. Says of each whether the statement had not yet deleted that row.
+    pub fn delete(&mut self, row_ids: &Int64Array) -> Result<BooleanArray> {
+        Ok(self.stager.delete(row_ids.values())?)
+    }
+
+    /// Adds the new versions of rows that [`Self::delete`] has taken.
+    pub fn insert_updated(&mut self, row_ids: &Int64Array, rows: &[ArrayRef]) -> Result<()> {
+        self.check_vectors(rows)?;
+        Ok(self.stager.insert(self.stored(rows)?, Some(row_ids.values()))?)
+    }
+
+    /// Deletes every row. This and the next two must come before any insert.
+    pub fn replace_all(&mut self) {
+        self.stager.replace_all();
+    }
+
+    /// Deletes the partitions that have these one-row values in the columns at these places.
+    pub fn replace_partitions(&mut self, values: &[(usize, ArrayRef)]) -> Result<()> {
+        let stored = values.iter().map(|(place, value)| Ok((*place, self.stored_column(*place, value)?)));
+        Ok(self.stager.replace_partitions(&stored.collect::<Result<Vec<_>>>()?)?)
+    }
+
+    /// Each partition that gets a row first loses all that it had.
+    pub fn replace_written_partitions(&mut self) {
+        self.stager.replace_written_partitions();
+    }
+
+    pub(super) fn stage(self, transaction: &mut Transaction) -> Result<()> {
+        Ok(transaction.stage(&self.table.table, &self.state, self.stager)?)
     }
 
     /// For vectors that came through no cast: those read from another engine's table may hold NaN.
-    pub fn check_vectors(&self, given: &[ArrayRef]) -> Result<()> {
-        self.target_columns().zip(given).try_for_each(|(column, values)| match column.data_type {
+    fn check_vectors(&self, rows: &[ArrayRef]) -> Result<()> {
+        self.state.columns.own().iter().zip(rows).try_for_each(|(column, values)| match column.data_type {
             SqlType::Vector(vector) => values::to_vector(values, vector)
                 .map(drop)
                 .map_err(|error| error.about(format!("column \"{}\"", column.name))),
@@ -41,71 +70,21 @@ impl Sink {
         })
     }
 
-    pub fn write(&mut self, given: &[ArrayRef], rows: usize) -> Result<()> {
-        let stored = |(place, column): (usize, &Column)| {
-            let stored = self.columns.stored[place].data_type.arrow();
-            let values = match self.targets.iter().position(|target| *target == place) {
-                Some(source) => column.data_type.to_stored(&given[source], &stored)?,
-                None => new_null_array(&stored, rows),
-            };
+    fn stored_column(&self, place: usize, values: &ArrayRef) -> Result<ArrayRef> {
+        let columns = &self.state.columns;
+        Ok(columns.all[place].data_type.to_stored(values, &columns.stored[place].data_type.arrow())?)
+    }
+
+    fn stored(&self, rows: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
+        let stored = |(place, (column, values)): (usize, (&Column, &ArrayRef))| {
             if !column.nullable && values.null_count() > 0 {
-                let (column, table) = (&column.name, &self.table);
+                let (column, table) = (&column.name, &self.table.name);
                 let fault =
                     format!("null value in column \"{column}\" of relation \"{table}\" violates not-null constraint");
                 return Err(SqlState::NOT_NULL_VIOLATION.error(fault));
             }
-            Ok(values)
+            self.stored_column(place, values)
         };
-        self.transaction.insert(self.columns.own().iter().enumerate().map(stored).collect::<Result<_>>()?)?;
-        self.rows += rows;
-        Ok(())
-    }
-
-    /// Returns the number of rows.
-    pub fn commit(self) -> Result<usize> {
-        self.transaction.commit()?;
-        Ok(self.rows)
-    }
-}
-
-/// A `COPY FROM STDIN` that waits for its rows. Dropping it stores nothing.
-pub struct CopyIn {
-    sink: Sink,
-    columns: Vec<Column>,
-    format: CopyFormat,
-    cancel: CancellationToken,
-}
-
-impl CopyIn {
-    pub(crate) fn new(sink: Sink, format: CopyFormat, cancel: CancellationToken) -> Self {
-        Self { columns: sink.target_columns().cloned().collect(), sink, format, cancel }
-    }
-
-    pub fn table(&self) -> &str {
-        &self.sink.table
-    }
-
-    pub fn columns(&self) -> &[Column] {
-        &self.columns
-    }
-
-    pub fn format(&self) -> &CopyFormat {
-        &self.format
-    }
-
-    /// Takes an array for each of [`Self::columns`], with values that are valid for its type.
-    pub fn write(&mut self, columns: Vec<ArrayRef>) -> Result<()> {
-        self.check_not_cancelled()?;
-        self.sink.write(&columns, columns[0].len())
-    }
-
-    /// Commits, and returns the command tag.
-    pub fn finish(self) -> Result<String> {
-        self.check_not_cancelled()?;
-        Ok(format!("COPY {}", self.sink.commit()?))
-    }
-
-    fn check_not_cancelled(&self) -> Result<()> {
-        if self.cancel.is_cancelled() { Err(Error::cancelled()) } else { Ok(()) }
+        self.state.columns.own().iter().zip(rows).enumerate().map(stored).collect()
     }
 }

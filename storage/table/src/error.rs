@@ -39,6 +39,22 @@ impl Error {
     pub fn is_not_found(&self) -> bool {
         matches!(self, Self::Store { cause, .. } if cause.kind() == io::ErrorKind::NotFound)
     }
+
+    /// The same error for another caller, as when several shared one commit.
+    pub fn for_another(&self) -> Self {
+        match self {
+            Self::Invalid(message) => Self::Invalid(message.clone()),
+            Self::Unsupported(feature) => Self::Unsupported(feature.clone()),
+            Self::Damaged { path, cause } => Self::damaged(path, cause),
+            Self::Store { path, cause } => {
+                Self::Store { path: path.clone(), cause: io::Error::new(cause.kind(), cause.to_string()) }
+            }
+            Self::Conflict(message) => Self::Conflict(message.clone()),
+            Self::CommitUnknown(cause) => Self::CommitUnknown(cause.for_another().into()),
+            Self::Cancelled => Self::Cancelled,
+            Self::Other(cause) => Self::Other(cause.to_string().into()),
+        }
+    }
 }
 
 impl From<arrow::error::ArrowError> for Error {

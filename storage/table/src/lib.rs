@@ -1,6 +1,7 @@
 //! The Apache Hudi table format, version 9.
 //!
-//! A [`Table`] gives [`Snapshot`]s. A [`read::Scan`] reads one, and a [`Transaction`] adds to one.
+//! A [`Table`] gives [`Snapshot`]s. A [`read::Scan`] reads one, a [`Stager`] stages changes to one, and a [`TableLock`]
+//! commits them.
 
 pub mod avro;
 mod cache;
@@ -31,7 +32,7 @@ pub use schema::{HudiColumn, HudiType, META_COLUMNS, ROW_ID_COLUMN, UTC, VectorE
 pub use snapshot::Snapshot;
 pub use storage::Storage;
 pub use store::Store;
-pub use table::{Table, private_folder};
+pub use table::{Table, TableLock, private_folder};
 pub use timeline::InstantTime;
 pub use view::{Staged, TableView};
-pub use write::Transaction;
+pub use write::{Prepared, Stager, finish_stashed};

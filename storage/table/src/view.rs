@@ -3,13 +3,16 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use parking_lot::Mutex;
 use roaring::RoaringBitmap;
 
 use crate::file::DataFile;
+use crate::index::{self, IndexSpec};
 use crate::keys::{PartitionValues, partition_values};
 use crate::mask::Mask;
 use crate::slice::{FileSlice, LiveFile};
+use crate::write::Streamed;
 use crate::{Error, HudiColumn, Result, Snapshot};
 
 /// A transaction's changes to one table. Cheap to clone, and a clone is a savepoint.
@@ -22,6 +25,7 @@ pub struct Staged {
     /// By the path of a data file, committed or staged.
     pub(crate) deleted: HashMap<Arc<str>, Arc<Deleted>>,
     pub(crate) replaced: Option<Arc<Replaced>>,
+    pub(crate) streamed: Option<Arc<Streamed>>,
 }
 
 #[derive(Clone)]
@@ -51,10 +55,50 @@ impl Staged {
         self.columns.is_none() && self.files.is_empty() && self.deleted.is_empty() && self.replaced.is_none()
     }
 
+    pub fn files(&self) -> Vec<Arc<DataFile>> {
+        self.files.values().flatten().cloned().collect()
+    }
+
+    pub fn set_columns(&mut self, snapshot: &Snapshot, columns: Arc<[HudiColumn]>) {
+        self.columns = Some(columns).filter(|columns| columns != snapshot.columns());
+    }
+
+    /// Whether it only adds and deletes rows, and has no instant yet.
+    pub fn can_be_joined(&self) -> bool {
+        self.columns.is_none() && self.replaced.is_none() && self.streamed.is_none()
+    }
+
+    /// Two transactions' changes as one. Both must be such as can be joined.
+    pub fn joined(&self, later: &Self) -> Result<Self> {
+        let mut joined = self.clone();
+        for (partition, files) in &later.files {
+            joined.files.entry(partition.clone()).or_default().extend(files.iter().cloned());
+        }
+        let mut deleted = later.deleted.iter();
+        match deleted.all(|(path, rows)| joined.deleted.insert(path.clone(), rows.clone()).is_none()) {
+            true => Ok(joined),
+            false => Err(conflict()),
+        }
+    }
+
     pub(crate) fn replaces(&self, partition: &str) -> bool {
         self.replaced
             .as_ref()
             .is_some_and(|replaced| replaced.partitions.as_ref().is_none_or(|some| some.contains(partition)))
+    }
+}
+
+fn conflict() -> Error {
+    Error::Conflict("could not serialize access due to concurrent update".into())
+}
+
+impl Snapshot {
+    pub fn has_same_commits(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other) || self.timeline.completed_writes().eq(other.timeline.completed_writes())
+    }
+
+    pub fn check_writable(&self) -> Result<()> {
+        self.config.check_writable()
     }
 }
 
@@ -73,7 +117,6 @@ impl TableView {
 
     /// Fails with a conflict if another writer has since changed a row that the staged changes delete.
     pub fn new(snapshot: Arc<Snapshot>, staged: Arc<Staged>) -> Result<Arc<Self>> {
-        let conflict = || Error::Conflict("could not serialize access due to concurrent update".into());
         for Deleted { home, positions } in staged.deleted.values().map(Arc::as_ref) {
             let Some(then) = &home.slice else { continue };
             let now = snapshot.slice(&then.partition, &then.file_id).ok_or_else(conflict)?;
@@ -86,7 +129,7 @@ impl TableView {
             }
         }
         if let Some(Replaced { seen, .. }) = staged.replaced.as_deref()
-            && !seen.timeline.completed_writes().eq(snapshot.timeline.completed_writes())
+            && !seen.has_same_commits(&snapshot)
         {
             return Err(conflict());
         }
@@ -96,6 +139,15 @@ impl TableView {
     /// The table's own columns, without Hudi's meta columns.
     pub fn columns(&self) -> &Arc<[HudiColumn]> {
         self.staged.columns.as_ref().unwrap_or(self.snapshot.columns())
+    }
+
+    /// A unique key that a live row of `added` shares with another live row.
+    pub fn find_duplicate(
+        self: &Arc<Self>,
+        index: &IndexSpec,
+        added: &[Arc<DataFile>],
+    ) -> Result<Option<Vec<ArrayRef>>> {
+        index::find_duplicate(self, index, added)
     }
 
     /// For planning only.

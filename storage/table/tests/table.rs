@@ -62,10 +62,11 @@ fn random_rows(random: &mut StdRng, ids: std::ops::Range<i64>) -> Vec<ArrayRef> 
     ]
 }
 
-fn insert(table: &Arc<Table>, rows: Vec<ArrayRef>) -> Result<()> {
-    let mut transaction = Transaction::begin(table.clone(), table.snapshot()?)?;
-    transaction.insert(rows)?;
-    transaction.commit()
+fn insert(table: &Arc<Table>, batches: &[Vec<ArrayRef>]) -> Result<()> {
+    let mut stager = Stager::new(table.clone(), TableView::of(table.snapshot()?), true)?;
+    batches.iter().try_for_each(|rows| stager.insert(rows.clone(), None))?;
+    let staged = Arc::new(stager.finish()?.0);
+    table.lock()?.prepare(staged, &[])?.publish()
 }
 
 fn random_predicate(random: &mut StdRng, batches: &[Vec<ArrayRef>], depth: usize) -> Predicate {
@@ -114,7 +115,14 @@ fn scan(table: &Table, predicates: &[Predicate]) -> Result<Arc<Scan>> {
         })?;
     }
     let columns = snapshot.columns().clone();
-    Scan::new(ScanRequest { view: TableView::of(snapshot), columns, filter, indexes: Arc::default(), counters: Arc::default(), is_cancelled: Box::new(|| false) })
+    Scan::new(ScanRequest {
+        view: TableView::of(snapshot),
+        columns,
+        filter,
+        indexes: Arc::default(),
+        counters: Arc::default(),
+        is_cancelled: Box::new(|| false),
+    })
 }
 
 fn ids(scan: &Scan) -> Result<Vec<i64>> {
@@ -135,9 +143,7 @@ fn a_filtered_read_equals_a_pass_over_the_rows() {
         let table = create(Storage::local(cache_bytes, 1), &folder);
         let batches: Vec<_> = (0..12).map(|batch| random_rows(&mut random, batch * 70..batch * 70 + 70)).collect();
         for commit in batches.chunks(3) {
-            let mut transaction = Transaction::begin(table.clone(), table.snapshot().unwrap()).unwrap();
-            commit.iter().for_each(|rows| transaction.insert(rows.clone()).unwrap());
-            transaction.commit().unwrap();
+            insert(&table, commit).unwrap();
         }
         for _ in 0..100 {
             let predicates: Vec<_> =
@@ -202,6 +208,15 @@ impl Store for FailingStore {
     fn upload(&self, path: &str) -> Result<Box<dyn Upload>> {
         Ok(Box::new(FailingUpload(self.clone(), self.call(|| LocalStore.upload(path))?)))
     }
+    fn touch(&self, path: &str) -> Result<()> {
+        self.call(|| LocalStore.touch(path))
+    }
+    fn counter(&self, lock: &str) -> Result<u64> {
+        self.call(|| LocalStore.counter(lock))
+    }
+    fn set_counter(&self, lock: &str, value: u64) -> Result<()> {
+        self.call(|| LocalStore.set_counter(lock, value))
+    }
     fn create_folder(&self, path: &str) -> Result<bool> {
         self.call(|| LocalStore.create_folder(path))
     }
@@ -238,7 +253,7 @@ fn a_write_is_whole_or_absent_whichever_call_fails() {
             let store = Arc::new(FailingStore { calls_left: calls_left.clone(), takes_effect });
             let table = create(Storage::local(1 << 20, 1).with_store(store), &folder);
             calls_left.store(failing_call, Ordering::Relaxed);
-            let outcome = insert(&table, random_rows(&mut StdRng::seed_from_u64(3), 0..20));
+            let outcome = insert(&table, &[random_rows(&mut StdRng::seed_from_u64(3), 0..20)]);
             let has_failed = calls_left.swap(-1, Ordering::Relaxed) < 0;
 
             let rows = ids(&scan(&table, &[]).unwrap()).unwrap().len();
@@ -260,7 +275,7 @@ fn no_changed_byte_of_a_base_file_changes_an_answer() {
     let table = create(Storage::local(1, 1 << 20), &folder);
     let mut rows = random_rows(&mut random, 0..300);
     rows[3] = Arc::new(StringArray::from(vec!["p"; 300]));
-    insert(&table, rows.clone()).unwrap();
+    insert(&table, std::slice::from_ref(&rows)).unwrap();
     let files = folder.path().join("part=p").read_dir().unwrap().map(|entry| entry.unwrap().path());
     let file = files.into_iter().find(|path| path.extension().is_some_and(|ending| ending == "parquet")).unwrap();
     let whole = std::fs::read(&file).unwrap();

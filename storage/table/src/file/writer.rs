@@ -1,11 +1,9 @@
 //! Writes one base file, a row group at a time.
 
 use std::collections::BTreeSet;
-use std::fmt::Write;
-use std::iter::repeat_n;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, StringBuilder};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Float32Type, Float64Type, Schema, SchemaRef};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
@@ -18,7 +16,6 @@ use parquet::schema::types::{SchemaDescriptor, Type};
 use super::checksums::ChecksumSink;
 use super::statistics::NAN_COLUMNS_KEY;
 use super::vectors::to_bytes;
-use crate::timeline::InstantTime;
 use crate::{Error, HudiColumn, HudiType, META_COLUMNS, Result, Store, avro};
 
 /// How the base files of one table schema are written.
@@ -110,63 +107,33 @@ fn parquet_type(name: &str, data_type: &HudiType, repetition: Repetition) -> Res
 pub(crate) struct FileWriter {
     parquet: ArrowWriter<ChecksumSink>,
     schema: SchemaRef,
-    instant: String,
-    /// Tells this file from the commit's others in sequence numbers and generated keys.
-    task: usize,
-    partition: String,
-    name: String,
     rows: u64,
     nan_columns: BTreeSet<String>,
 }
 
 impl FileWriter {
-    pub fn create(
-        store: &dyn Store,
-        format: &FileFormat,
-        path: &str,
-        partition: &str,
-        instant: InstantTime,
-        task: usize,
-    ) -> Result<Self> {
-        let sink = ChecksumSink::new(store.upload(path)?);
-        Ok(Self {
-            parquet: ArrowWriter::try_new_with_options(sink, format.arrow.clone(), format.options.clone())
-                .map_err(other)?,
-            schema: format.arrow.clone(),
-            instant: instant.to_string(),
-            task,
-            partition: partition.into(),
-            name: path.rsplit('/').next().unwrap_or(path).into(),
-            rows: 0,
-            nan_columns: BTreeSet::new(),
-        })
+    pub fn create(store: &dyn Store, format: &FileFormat, path: &str) -> Result<Self> {
+        let (sink, schema) = (ChecksumSink::new(store.upload(path)?), format.arrow.clone());
+        let parquet = ArrowWriter::try_new_with_options(sink, schema.clone(), format.options.clone()).map_err(other)?;
+        Ok(Self { parquet, schema, rows: 0, nan_columns: BTreeSet::new() })
     }
 
     pub fn size(&self) -> usize {
         self.parquet.bytes_written()
     }
 
-    /// Adds the table's own columns to the open row group. Without `keys`, they are generated.
-    pub fn write(&mut self, keys: Option<ArrayRef>, columns: &[ArrayRef]) -> Result<()> {
-        let count = columns[0].len();
-        let prefix = format!("{}_{}_", self.instant, self.task);
-        let mut numbers = StringBuilder::with_capacity(count, count * (prefix.len() + 7));
-        for row in self.rows..self.rows + count as u64 {
-            write!(numbers, "{prefix}{row}").expect("a builder takes any text");
-            numbers.append_value("");
-        }
-        let numbers: ArrayRef = Arc::new(numbers.finish());
-        let constant = |text: &str| Arc::new(StringArray::from_iter_values(repeat_n(text, count))) as ArrayRef;
-        let keys = keys.unwrap_or_else(|| numbers.clone());
-        let mut all = vec![constant(&self.instant), numbers, keys, constant(&self.partition), constant(&self.name)];
-        for (column, field) in columns.iter().zip(&self.schema.fields()[META_COLUMNS.len()..]) {
+    /// Adds rows to the open row group: the meta columns, and then the table's own.
+    pub fn write(&mut self, mut columns: Vec<ArrayRef>) -> Result<()> {
+        for (column, field) in columns.iter_mut().zip(self.schema.fields()) {
             if has_nan(column) {
                 self.nan_columns.insert(field.name().clone());
             }
-            all.push(column.as_fixed_size_list_opt().map_or_else(|| column.clone(), to_bytes));
+            if let Some(vectors) = column.as_fixed_size_list_opt() {
+                *column = to_bytes(vectors);
+            }
         }
-        self.rows += count as u64;
-        let written = self.parquet.write(&RecordBatch::try_new(self.schema.clone(), all)?);
+        self.rows += columns[0].len() as u64;
+        let written = self.parquet.write(&RecordBatch::try_new(self.schema.clone(), columns)?);
         self.explain(written)
     }
 

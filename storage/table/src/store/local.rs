@@ -83,6 +83,19 @@ impl Store for LocalStore {
         })
     }
 
+    fn touch(&self, path: &str) -> Result<()> {
+        at(path, |path| File::create(path).map(drop))
+    }
+
+    /// The length of a file with no blocks, which one `stat` reads.
+    fn counter(&self, lock: &str) -> Result<u64> {
+        at(lock, |lock| Ok(unless(ErrorKind::NotFound, fs::metadata(lock))?.map_or(0, |found| found.len())))
+    }
+
+    fn set_counter(&self, lock: &str, value: u64) -> Result<()> {
+        at(lock, |lock| File::options().write(true).open(lock)?.set_len(value))
+    }
+
     fn upload(&self, path: &str) -> Result<Box<dyn Upload>> {
         at(path, |path| create_folder(parent(path)).and_then(|_| File::create_new(path)))?;
         Ok(Box::new(LocalUpload { path: path.into() }))

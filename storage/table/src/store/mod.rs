@@ -24,6 +24,11 @@ pub trait Store: Send + Sync {
     fn open(&self, path: &str) -> Result<Box<dyn Object>>;
     /// Makes a file appear whole or not at all, with its folders. Returns false, changing nothing, if it exists.
     fn put_new(&self, path: &str, bytes: &[u8]) -> Result<bool>;
+    /// Makes an empty file in a folder that exists. It need not outlast a power cut.
+    fn touch(&self, path: &str) -> Result<()>;
+    /// The number last set for a lock's file, or 0. It need not outlast a power cut either.
+    fn counter(&self, lock: &str) -> Result<u64>;
+    fn set_counter(&self, lock: &str, value: u64) -> Result<()>;
     /// Starts a large file, which may be seen half written.
     fn upload(&self, path: &str) -> Result<Box<dyn Upload>>;
     /// Makes a folder and its parents. Returns false if it exists.

@@ -15,7 +15,7 @@ pub mod services;
 
 use std::sync::Arc;
 
-pub(crate) use commit::{CommitMetadata, FileStat, WriteStat};
+pub(crate) use commit::{CommitMetadata, FileStat};
 pub(crate) use file_name::DataFileName;
 pub use instant::InstantTime;
 pub(crate) use instant::{Action, Instant, State};

@@ -1,59 +1,15 @@
 //! Gathers rows by partition until there are enough for a row group, or until writers hold too much memory.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use arrow::array::{Array, ArrayRef, UInt32Array};
-use arrow::compute::take;
-
+use super::rows::KeyedRows;
 use crate::{Result, Storage};
 
 /// A row group is the unit of pruning, caching and parallel work, so ours are smaller than Parquet's usual.
-const ROW_GROUP_BYTES: usize = 16 << 20;
-const ROW_GROUP_ROWS: usize = 128 << 10;
-/// What an array costs beside its values.
-const ARRAY_OVERHEAD: usize = 256;
-
-/// Rows of the table's own columns, with their record keys unless those are generated.
-pub(super) struct KeyedRows {
-    pub keys: Option<ArrayRef>,
-    pub columns: Vec<ArrayRef>,
-}
-
-impl KeyedRows {
-    fn len(&self) -> usize {
-        self.columns[0].len()
-    }
-
-    fn size(&self) -> usize {
-        let size = |array: &ArrayRef| value_bytes(array) + ARRAY_OVERHEAD;
-        self.columns.iter().chain(&self.keys).map(size).sum()
-    }
-
-    fn map(&self, change: impl Fn(&ArrayRef) -> Result<ArrayRef>) -> Result<Self> {
-        Ok(Self {
-            keys: self.keys.as_ref().map(&change).transpose()?,
-            columns: self.columns.iter().map(&change).collect::<Result<_>>()?,
-        })
-    }
-
-    pub fn take(&self, rows: Vec<u32>) -> Result<Self> {
-        let rows = UInt32Array::from(rows);
-        self.map(|array| Ok(take(array, &rows, None)?))
-    }
-}
-
-/// The bytes of an array's own values, which may be a slice of a larger buffer.
-fn value_bytes(array: &ArrayRef) -> usize {
-    match arrow::array::AsArray::as_list_opt::<i32>(array) {
-        Some(list) => {
-            let (start, end) = (list.value_offsets()[0] as usize, list.value_offsets()[list.len()] as usize);
-            list.len() * 4 + value_bytes(&list.values().slice(start, end - start))
-        }
-        None => array.to_data().get_slice_memory_size().unwrap_or_else(|_| array.get_array_memory_size()),
-    }
-}
+pub(super) const ROW_GROUP_BYTES: usize = 16 << 20;
+pub(super) const ROW_GROUP_ROWS: usize = 128 << 10;
 
 /// The rows of one row group to be.
 #[derive(Default)]
@@ -63,15 +19,21 @@ pub(super) struct Buffer {
     bytes: usize,
 }
 
+impl From<Vec<KeyedRows>> for Buffer {
+    fn from(pieces: Vec<KeyedRows>) -> Self {
+        Self { rows: pieces.iter().map(KeyedRows::len).sum(), bytes: pieces.iter().map(KeyedRows::size).sum(), pieces }
+    }
+}
+
 pub(super) struct Buffers {
     storage: Arc<Storage>,
-    partitions: HashMap<String, Buffer>,
+    partitions: BTreeMap<String, Buffer>,
     bytes: usize,
 }
 
 impl Buffers {
     pub fn new(storage: Arc<Storage>) -> Self {
-        Self { storage, partitions: HashMap::new(), bytes: 0 }
+        Self { storage, partitions: BTreeMap::new(), bytes: 0 }
     }
 
     /// Calls `write` with each row group that the rows fill.
@@ -114,8 +76,9 @@ impl Buffers {
         buffer
     }
 
-    pub fn drain(&mut self) -> impl Iterator<Item = (String, Buffer)> {
-        self.partitions.drain()
+    /// In the order of their partitions.
+    pub fn drain(&mut self) -> impl Iterator<Item = (String, Buffer)> + use<> {
+        std::mem::take(&mut self.partitions).into_iter()
     }
 }
 

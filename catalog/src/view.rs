@@ -1,0 +1,67 @@
+//! What one statement sees: the names and each table at one moment, with its transaction's own changes on top.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use lakewire_table::{Snapshot, TableView};
+use parking_lot::Mutex;
+
+use crate::transaction::Changes;
+use crate::{Catalog, CatalogTable, Names, Result, TableEntry, TableState};
+
+/// The snapshots of a REPEATABLE READ transaction, by table id.
+pub(crate) type Pinned = HashMap<String, Arc<Snapshot>>;
+
+pub struct CatalogView {
+    pub names: Arc<Names>,
+    pub(crate) catalog: Arc<Catalog>,
+    /// The entry of the catalog's log that the view was made on. `None` if its snapshots are pinned.
+    pub(crate) head: Option<u64>,
+    pub(crate) changes: Arc<Changes>,
+    pub(crate) pinned: Option<Arc<Pinned>>,
+    /// Where a SERIALIZABLE transaction notes what it reads.
+    pub(crate) reads: Option<Arc<Mutex<Vec<Arc<CatalogTable>>>>>,
+    /// One state of each table, however often the statement asks.
+    pub(crate) states: Mutex<Vec<(Arc<CatalogTable>, TableState)>>,
+}
+
+impl CatalogView {
+    pub fn table(&self, entry: &TableEntry) -> Arc<CatalogTable> {
+        let own = self.changes.new_tables.iter().find(|new| new.table.entry.as_ref() == Some(entry));
+        own.map_or_else(|| self.catalog.table(entry), |new| new.table.clone())
+    }
+
+    /// For planning, and for a write that reads no row.
+    pub fn state_of(&self, table: &Arc<CatalogTable>) -> Result<TableState> {
+        let mut states = self.states.lock();
+        if let Some((_, state)) = states.iter().find(|(known, _)| known.is(table)) {
+            return Ok(state.clone());
+        }
+        let pinned = self.pinned.as_ref().zip(table.entry.as_ref()).and_then(|(pinned, entry)| pinned.get(&entry.id));
+        let snapshot = pinned.map_or_else(|| table.hudi.snapshot(), |snapshot| Ok(snapshot.clone()))?;
+        let state = match self.changes.of(table) {
+            Some(work) => {
+                TableState { view: TableView::new(snapshot, work.staged.clone())?, columns: work.columns.clone() }
+            }
+            None => table.state_at(snapshot)?,
+        };
+        states.push((table.clone(), state.clone()));
+        Ok(state)
+    }
+
+    /// The same, for reading rows.
+    pub fn read(&self, table: &Arc<CatalogTable>) -> Result<TableState> {
+        if let Some(reads) = &self.reads {
+            let mut reads = reads.lock();
+            if !reads.iter().any(|known| known.is(table)) {
+                reads.push(table.clone());
+            }
+        }
+        self.state_of(table)
+    }
+
+    /// False if a commit to several tables may have come between the snapshots taken so far.
+    pub fn is_consistent(&self) -> Result<bool> {
+        self.head.filter(|_| self.states.lock().len() > 1).map_or(Ok(true), |head| self.catalog.is_head(head))
+    }
+}

@@ -2,9 +2,12 @@
 //!
 //! An [`Engine`] gives [`Session`]s. A session parses text into statements, prepares each, and executes it.
 
+mod call;
 mod dialect;
 mod engine;
 mod error;
+mod history;
+mod memory;
 mod plan;
 pub mod postgres;
 mod read;

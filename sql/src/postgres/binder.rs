@@ -31,6 +31,15 @@ pub trait Relations: Send + Sync {
     /// The scan of a table or the plan of a view, qualified by its bare name.
     fn table(&self, binder: &Binder, name: &TableReference) -> Result<LogicalPlan>;
 
+    /// The scan of a table as it was at a time.
+    fn table_as_of(
+        &self,
+        binder: &Binder,
+        name: &TableReference,
+        time: &ast::Expr,
+        context: &mut dyn RelationPlannerContext,
+    ) -> Result<LogicalPlan>;
+
     /// `None` if there is no table function of this name.
     fn function(
         &self,

@@ -51,7 +51,7 @@ impl Scope<'_> {
     pub fn relation(&self, factor: &TableFactor) -> Result<Source> {
         if let TableFactor::Table { with_hints, version, partitions, json_path, sample, index_hints, .. } = factor {
             refuse(&[
-                (version.is_some(), "time travel with AS OF"),
+                (version.is_some() && as_of(factor).is_none(), "time travel other than a table's TIMESTAMP AS OF"),
                 (sample.is_some(), "TABLESAMPLE"),
                 (!with_hints.is_empty() || !index_hints.is_empty(), "a table hint"),
                 (!partitions.is_empty(), "PARTITION after a table's name"),
@@ -63,7 +63,7 @@ impl Scope<'_> {
         }
         match factor {
             TableFactor::Table { name, alias, with_ordinality: false, .. } => {
-                self.table(&table_reference(name)?, alias)
+                self.table(&table_reference(name)?, as_of(factor), alias)
             }
             TableFactor::Derived { sample: Some(_), .. } => Err(Error::unsupported("TABLESAMPLE")),
             TableFactor::Derived { subquery, alias, sample: None, lateral: _ } => {
@@ -79,13 +79,19 @@ impl Scope<'_> {
         }
     }
 
-    fn table(&self, name: &TableReference, alias: &Option<ast::TableAlias>) -> Result<Source> {
+    fn table(&self, name: &TableReference, time: Option<&ast::Expr>, alias: &Option<ast::TableAlias>) -> Result<Source> {
         let relation = relation_name(alias, name.table());
         if let Some(cte) = self.cte(name.table()).filter(|_| name.schema().is_none()) {
+            refuse(&[(time.is_some(), "TIMESTAMP AS OF on a WITH query")])?;
             cte.uses.set(cte.uses.get() + 1);
             return aliased(cte.rows.clone().into_source(self.binder, &relation)?, alias);
         }
-        let mut source = self.adopt(self.binder.relations.table(self.binder, name)?, &relation)?;
+        let relations = &self.binder.relations;
+        let plan = match time {
+            Some(time) => relations.table_as_of(self.binder, name, time, &mut self.inner(&[], "TIMESTAMP AS OF"))?,
+            None => relations.table(self.binder, name)?,
+        };
+        let mut source = self.adopt(plan, &relation)?;
         source.columns.iter_mut().for_each(|named| named.schema = name.schema().map(str::to_owned));
         aliased(source, alias)
     }
@@ -173,6 +179,13 @@ impl Scope<'_> {
             Some(Named::new(Some(&relation), name, value.expr.try_as_col()?.clone(), value.sql_type().clone()))
         });
         aliased(Source { columns: columns.collect(), plan, order: Vec::new() }, call.alias)
+    }
+}
+
+fn as_of(factor: &TableFactor) -> Option<&ast::Expr> {
+    match factor {
+        TableFactor::Table { version: Some(ast::TableVersion::TimestampAsOf(time)), args: None, .. } => Some(time),
+        _ => None,
     }
 }
 

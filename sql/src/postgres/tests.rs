@@ -47,6 +47,16 @@ impl Relations for OneTable {
         Ok(scan())
     }
 
+    fn table_as_of(
+        &self,
+        _: &Binder,
+        _: &TableReference,
+        _: &ast::Expr,
+        _: &mut dyn RelationPlannerContext,
+    ) -> Result<LogicalPlan> {
+        Ok(scan())
+    }
+
     fn function(
         &self,
         _: &Binder,

@@ -16,10 +16,10 @@ use lakewire_search::{Collector, Hit, RowId, Search};
 use lakewire_table::read::{Counter, Positions, Scan};
 use lakewire_table::{as_vectors, search_element};
 
-use super::options::about_argument;
 use super::vector_column::VectorColumn;
+use crate::call::about_argument;
 use crate::dialect::parse_expression;
-use crate::plan::{QueryPlan, Resolver, has_subquery};
+use crate::plan::{Detached, Execution, QueryPlan, Resolver, has_subquery};
 use crate::read::{Conditions, Run, TableRead, from_stored};
 use crate::{Error, Result, SqlState};
 
@@ -28,7 +28,7 @@ pub(super) struct Corpus {
     pub plan: LogicalPlan,
     pub column: VectorColumn,
     table: Option<Arc<TableBehind>>,
-    resolver: Resolver,
+    resolver: Detached,
 }
 
 /// The table whose rows and columns a plan merely chooses from.
@@ -117,17 +117,19 @@ impl Corpus {
         bind().map_err(about_argument("filter"))
     }
 
-    pub fn filtered(
+    pub async fn filtered(
         &self,
         filter: Option<&str>,
         wanted: &[usize],
         run: &Run,
-        context: &TaskContext,
+        context: &Arc<TaskContext>,
     ) -> Result<Filtered> {
-        let filter = filter.map(|text| self.bind_filter(text, &self.resolver.detached())).transpose()?;
+        let filter = filter
+            .map(|text| self.bind_filter(text, &self.resolver.attach(&Execution::of(context).catalog)))
+            .transpose()?;
         if let Some(table) = self.table.clone().filter(|_| !filter.as_ref().is_some_and(has_subquery)) {
             let own = filter.map(|filter| table.condition(filter, &self.plan));
-            let scan = table.read.start(table.conditions.iter().chain(&own), run, context)?;
+            let scan = table.read.start(table.conditions.iter().chain(&own), run, context).await?;
             let (searched, wanted) =
                 (table.places[self.column.place], wanted.iter().map(|place| table.places[*place]).collect());
             return Ok(Filtered::Table { scan, table, searched, wanted });

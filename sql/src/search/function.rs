@@ -1,28 +1,25 @@
 //! Plans a call: matches its arguments to their names, finds its tables, and lays out its columns.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::TableReference;
 use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::planner::RelationPlannerContext;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
-use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr};
+use datafusion::sql::sqlparser::ast::FunctionArg;
 
-use super::argument::Argument;
 use super::corpus::Corpus;
-use super::options::{OPTIONS, Options, about_argument, invalid};
+use super::options::{OPTIONS, Options};
 use super::read::{Call, Output, Queries, SearchTable};
 use super::vector_column::VectorColumn;
-use crate::dialect::parse_name;
-use crate::plan::Resolver;
-use crate::postgres::Binder;
-use crate::{Result, SqlState};
+use crate::call::{CallSite, Signature, about_argument};
+use crate::{Result, SqlState, history};
 
 pub(crate) const SINGLE_FUNCTION: &str = "hudi_vector_search";
 const BATCH_FUNCTION: &str = "hudi_vector_search_batch";
 pub(crate) const QUERY_VECTOR: &str = "query_vector";
+/// The last argument of both.
+const AS_OF: &str = "as_of";
 
 /// Each function's arguments before k.
 const SINGLE_ARGUMENTS: &[&str] = &["table", "column", QUERY_VECTOR];
@@ -41,32 +38,29 @@ const OTHER_NAMES: [(&str, &str); 8] = [
 
 /// `None` if the function is not a search.
 pub(crate) fn plan_function(
-    resolver: &Resolver,
-    binder: &Binder,
+    site: &mut CallSite,
     function: &str,
     arguments: &[FunctionArg],
-    context: &mut dyn RelationPlannerContext,
 ) -> Result<Option<LogicalPlan>> {
     let leading = match function {
         SINGLE_FUNCTION => SINGLE_ARGUMENTS,
         BATCH_FUNCTION => BATCH_ARGUMENTS,
         _ => return Ok(None),
     };
-    let given = match_arguments(function, leading, arguments)?;
-    let name = |argument: &str| string_literal(given[argument]).map_err(about_argument(argument));
+    let names = [leading, &OPTIONS.map(|(name, _)| name), &[AS_OF]].concat();
+    let signature = Signature { function, arguments: &names, required: leading.len() + 1, aliases: &OTHER_NAMES };
+    let (given, resolver) = (signature.match_arguments(arguments)?, site.resolver);
 
-    let table = name("table")?;
-    let corpus =
-        Corpus::new(&table, relation(&table, "table", resolver, binder, context)?, &name("column")?, resolver)?;
-    let queries = match given.get(QUERY_VECTOR) {
-        Some(written) => {
-            let vector = Argument::plan(written, &corpus.column.parameter_type(), resolver, binder, context);
-            Queries::One(vector.map_err(about_argument(QUERY_VECTOR))?)
-        }
+    let (table, mut rows) = (given.word("table")?, site.relation(&given, "table")?);
+    if let Some(time) = given.get(AS_OF) {
+        rows = history::as_of(site, &rows, &table, time).map_err(about_argument(AS_OF))?;
+    }
+    let corpus = Corpus::new(&table, rows, &given.word("column")?, resolver)?;
+    let queries = match site.argument(&given, QUERY_VECTOR, &corpus.column.parameter_type())? {
+        Some(vector) => Queries::One(vector),
         None => {
-            let table = name("query_table")?;
-            let plan = relation(&table, "query_table", resolver, binder, context)?;
-            let column = VectorColumn::find(plan.schema(), &name("query_column")?, &table)?;
+            let plan = site.relation(&given, "query_table")?;
+            let column = VectorColumn::find(plan.schema(), &given.word("query_column")?, &given.word("query_table")?)?;
             check_alike(&corpus.column, &column)?;
             Queries::Table { plan: plan.into(), column, state: resolver.environment.serial_state().clone() }
         }
@@ -75,9 +69,7 @@ pub(crate) fn plan_function(
     // Constants are checked now, so that a view or a prepared statement fails when it is made.
     let (mut options, mut constants) = (Vec::new(), Options::default());
     for (name, parameter_type) in &OPTIONS {
-        let Some(written) = given.get(name) else { continue };
-        let argument =
-            Argument::plan(written, parameter_type, resolver, binder, context).map_err(about_argument(name))?;
+        let Some(argument) = site.argument(&given, name, parameter_type)? else { continue };
         argument.constant().map_or(Ok(()), |value| constants.set(name, value))?;
         options.push((*name, argument));
     }
@@ -87,86 +79,6 @@ pub(crate) fn plan_function(
     let call = Arc::new(Call { corpus, queries, options, estimated_k: constants.k });
     let source = provider_as_source(Arc::new(SearchTable { call, outputs, schema: Arc::new(Schema::new(fields)) }));
     Ok(Some(LogicalPlanBuilder::scan(TableReference::bare(function), source, None)?.build()?))
-}
-
-fn match_arguments<'a>(
-    function: &str,
-    leading: &[&'static str],
-    arguments: &'a [FunctionArg],
-) -> Result<HashMap<&'static str, &'a ast::Expr>> {
-    let names: Vec<&'static str> = leading.iter().copied().chain(OPTIONS.map(|(name, _)| name)).collect();
-    let fault = |message: String| {
-        SqlState::UNDEFINED_FUNCTION
-            .error(format!("{function} {message}"))
-            .with_hint(format!("Its arguments are {}.", names.join(", ")))
-    };
-    let (mut given, mut has_named) = (HashMap::new(), false);
-    for (place, argument) in arguments.iter().enumerate() {
-        let (name, value) = match argument {
-            FunctionArg::Named { name, arg, .. }
-            | FunctionArg::ExprNamed { name: ast::Expr::Identifier(name), arg, .. } => {
-                let written = name.value.to_lowercase();
-                let own =
-                    OTHER_NAMES.iter().find(|(other, _)| *other == written).map_or(written.as_str(), |(_, own)| own);
-                has_named = true;
-                (
-                    names
-                        .iter()
-                        .find(|known| **known == own)
-                        .ok_or_else(|| fault(format!("has no argument {written}")))?,
-                    arg,
-                )
-            }
-            FunctionArg::Unnamed(arg) if !has_named => {
-                (names.get(place).ok_or_else(|| fault(format!("takes at most {} arguments", names.len())))?, arg)
-            }
-            _ => return Err(SqlState::SYNTAX_ERROR.error("positional argument cannot follow named argument")),
-        };
-        let FunctionArgExpr::Expr(value) = value else {
-            return Err(fault(format!("needs a value for argument {name}")));
-        };
-        if given.insert(*name, value).is_some() {
-            return Err(fault(format!("is given argument {name} twice")));
-        }
-    }
-    match names[..=leading.len()].iter().find(|name| !given.contains_key(**name)) {
-        Some(missing) => Err(fault(format!("needs argument {missing}"))),
-        None => Ok(given),
-    }
-}
-
-fn string_literal(written: &ast::Expr) -> Result<String> {
-    let text = if let ast::Expr::Value(value) = written { value.value.clone().into_string() } else { None };
-    text.ok_or_else(|| invalid("it must be a name in single quotes"))
-}
-
-/// A table, a view or a WITH query by its name, or a Hudi table by its path.
-fn relation(
-    name: &str,
-    argument: &str,
-    resolver: &Resolver,
-    binder: &Binder,
-    context: &mut dyn RelationPlannerContext,
-) -> Result<LogicalPlan> {
-    if name.contains('/') && !name.ends_with('"') {
-        return resolver.scan_path(name).map_err(about_argument(argument));
-    }
-    let parts = parse_name(name).map_err(about_argument(argument))?.to_vec();
-    let name =
-        ast::ObjectName::from(parts.into_iter().map(|part| ast::Ident::with_quote('"', part)).collect::<Vec<_>>());
-    let table = ast::TableFactor::Table {
-        name,
-        alias: None,
-        args: None,
-        with_hints: Vec::new(),
-        version: None,
-        with_ordinality: false,
-        partitions: Vec::new(),
-        json_path: None,
-        sample: None,
-        index_hints: Vec::new(),
-    };
-    binder.resolve(context.plan(table)?)
 }
 
 fn check_alike(searched: &VectorColumn, queries: &VectorColumn) -> Result<()> {

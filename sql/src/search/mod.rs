@@ -3,7 +3,6 @@
 //! Only the names of tables and columns are fixed when a search is planned. Its other arguments, the filter's text
 //! too, are read at each run, so one plan serves every query vector and filter.
 
-mod argument;
 mod corpus;
 mod function;
 mod options;

@@ -6,7 +6,8 @@ use arrow::datatypes::{DataType, Float64Type};
 use lakewire_catalog::SqlType;
 use lakewire_search::Metric;
 
-use crate::{Error, Result, SqlState};
+use crate::call::{about_argument, invalid};
+use crate::{Error, Result};
 
 /// The optional arguments after k, and k, in order, with the type that an untyped parameter gets.
 pub(super) const OPTIONS: [(&str, SqlType); 5] = [
@@ -29,14 +30,6 @@ impl Default for Options {
     fn default() -> Self {
         Self { k: 10, metric: Metric::Cosine, filter: None, max_distance: None }
     }
-}
-
-pub(super) fn about_argument(name: &str) -> impl Fn(Error) -> Error {
-    move |error| error.about(format_args!("argument {name}"))
-}
-
-pub(super) fn invalid(message: impl Into<String>) -> Error {
-    SqlState::INVALID_PARAMETER_VALUE.error(message)
 }
 
 impl Options {

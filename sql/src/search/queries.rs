@@ -8,9 +8,10 @@ use futures::TryStreamExt;
 use futures::stream::BoxStream;
 
 use super::QUERY_VECTOR;
-use super::options::{Options, about_argument, invalid};
+use super::options::Options;
 use super::vector_column::VectorColumn;
 use crate::Result;
+use crate::call::{about_argument, invalid};
 use lakewire_search::Search;
 
 /// More queries gain nothing from sharing a pass over the corpus, and delay a cancel.

@@ -17,11 +17,11 @@ use futures::{StreamExt, TryStreamExt};
 use lakewire_search::{Hit, RowId};
 
 use super::QUERY_VECTOR;
-use super::argument::Argument;
 use super::corpus::{Corpus, Filtered, Found};
-use super::options::{Options, about_argument};
+use super::options::Options;
 use super::queries::{QueryGroup, QueryRows};
 use super::vector_column::VectorColumn;
+use crate::call::{Argument, about_argument};
 use crate::plan::QueryPlan;
 use crate::read::{Read, ReadNode, Run};
 use crate::{Error, Result};
@@ -144,7 +144,7 @@ impl Searching {
                 batch = Some(QueryRows { batches, column: column.clone(), left_over: None, next_index: 0 });
             }
         }
-        let corpus = call.corpus.filtered(options.filter.as_deref(), &read.corpus_columns, &run, &context)?;
+        let corpus = call.corpus.filtered(options.filter.as_deref(), &read.corpus_columns, &run, &context).await?;
         Ok(Self { read, run, context, options, corpus, single, batch })
     }
 

@@ -7,7 +7,7 @@ use datafusion::common::DFSchema;
 use lakewire_catalog::SqlType;
 use lakewire_table::{VectorElement, VectorType};
 
-use super::options::invalid;
+use crate::call::invalid;
 use crate::{Error, Result, SqlState, values};
 
 #[derive(Clone)]

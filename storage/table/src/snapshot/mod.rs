@@ -6,6 +6,8 @@
 
 mod listing;
 mod slicing;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
 use std::sync::Arc;

@@ -5,18 +5,8 @@ use std::collections::HashMap;
 use serde::Deserialize;
 
 use super::new_commit::{COMMIT, REPLACE_COMMIT};
-use super::{Layout, NewCommit, WrittenFile, container};
+use super::{Layout, container};
 use crate::{Error, Result};
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct WriteStat {
-    pub file_id: String,
-    /// From the table's folder. Some writers report a file group that got no file.
-    pub path: Option<String>,
-    pub num_writes: Option<u64>,
-    pub file_size_in_bytes: Option<u64>,
-}
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -55,25 +45,6 @@ impl CommitMetadata {
     /// The table's schema as of this commit. Table services may have run on an older one.
     pub fn schema(&self) -> Option<&str> {
         self.extra("schema").filter(|schema| !self.is_table_service() && *schema != "\"null\"")
-    }
-
-    /// The file of a commit that made these new file groups.
-    pub fn encode_insert(files: &HashMap<String, Vec<WriteStat>>, schema: &str) -> Vec<u8> {
-        let written = |partition: &String, file: &WriteStat| WrittenFile {
-            partition: partition.clone(),
-            file_id: file.file_id.clone(),
-            path: file.path.clone().unwrap_or_default(),
-            previous: None,
-            base_file: None,
-            writes: file.num_writes.unwrap_or(0),
-            inserts: file.num_writes.unwrap_or(0),
-            updates: 0,
-            deletes: 0,
-            bytes: file.file_size_in_bytes.unwrap_or(0),
-        };
-        let files: Vec<_> =
-            files.iter().flat_map(|(path, files)| files.iter().map(|file| written(path, file))).collect();
-        NewCommit { operation: "INSERT", schema, files: &files, replaced: None }.encode()
     }
 
     pub fn decode(bytes: &[u8], path: &str, layout: Layout) -> Result<Self> {

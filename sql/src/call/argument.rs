@@ -1,23 +1,22 @@
-//! An argument that gets its value when the search runs.
+//! An argument that gets its value when its plan runs.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray};
 use datafusion::common::DFSchema;
 use datafusion::execution::TaskContext;
-use datafusion::logical_expr::planner::RelationPlannerContext;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast;
 use futures::TryStreamExt;
 use lakewire_catalog::SqlType;
 
+use super::CallSite;
 use crate::dialect::lifted_index;
-use crate::plan::{Execution, QueryPlan, Resolver};
-use crate::postgres::Binder;
+use crate::plan::{Execution, QueryPlan};
 use crate::read::Run;
 use crate::{Result, SqlState};
 
-pub(super) enum Argument {
+pub(crate) enum Argument {
     Constant(ArrayRef),
     Parameter(String),
     /// One of the statement's lifted vectors.
@@ -28,13 +27,8 @@ pub(super) enum Argument {
 
 impl Argument {
     /// A parameter with no type gets `parameter_type`. A quoted literal stays text.
-    pub fn plan(
-        written: &ast::Expr,
-        parameter_type: &SqlType,
-        resolver: &Resolver,
-        binder: &Binder,
-        context: &mut dyn RelationPlannerContext,
-    ) -> Result<Self> {
+    pub fn plan(written: &ast::Expr, parameter_type: &SqlType, site: &mut CallSite) -> Result<Self> {
+        let CallSite { resolver, binder, context } = site;
         if let Some(index) = lifted_index(written) {
             return Ok(resolver
                 .lifted_vectors

@@ -3,6 +3,7 @@
 mod damage;
 mod durability;
 mod location;
+mod lookups;
 mod search;
 
 use std::path::{Path, PathBuf};

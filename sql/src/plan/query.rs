@@ -16,6 +16,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
 
 use super::Execution;
+use super::interrupt::interruptible;
 use crate::{Error, Result};
 
 pub(crate) struct QueryPlan {
@@ -47,6 +48,10 @@ impl QueryPlan {
 
     /// A plan for one run.
     pub async fn physical(&self, execution: &Execution) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(interruptible(self.optimized(execution).await?, &execution.cancel)?)
+    }
+
+    async fn optimized(&self, execution: &Execution) -> Result<Arc<dyn ExecutionPlan>> {
         if self.reusable.get().is_none() {
             // Planning fails if a parameter is left in one of DataFusion's nodes. Any other fault shows again below.
             let generic =

@@ -26,6 +26,7 @@ pub(super) fn rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     rules.retain(|rule| !rule.name().starts_with("FilterPushdown"));
     // After the rule that records the order which the result must have.
     rules.insert(1, Arc::new(AddFences));
+    crate::read::add_join_rules(&mut rules);
     rules
 }
 

@@ -9,13 +9,14 @@ use datafusion::common::{DFSchema, DFSchemaRef, ScalarValue};
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::utils::split_conjunction_owned;
-use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator};
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Like, Operator};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::create_physical_expr;
 use lakewire_catalog::TableColumns;
 use lakewire_table::read::{Comparison, Filter, Predicate, RowTest, Value};
 
+use super::constants::{stored_values, widens_integer};
 use super::from_stored;
 use crate::plan::Execution;
 use crate::{Error, Result};
@@ -31,33 +32,43 @@ pub(crate) struct Conditions {
 impl Conditions {
     pub fn add_to(&self, filter: &mut Filter, columns: &Arc<TableColumns>, context: &TaskContext) -> Result<()> {
         let (execution, options) = (Execution::of(context), context.session_config().options());
-        let translator = Translator { conditions: self, columns };
-        let simplify = |expr: Expr| {
+        let translator = Translator { conditions: self, columns, execution: &execution };
+        let mut add = |expr: &Expr, predicate| {
+            filter.add(&columns.stored, predicate, || {
+                let mut properties = ExecutionProps::new();
+                properties.config_options = Some(options.clone());
+                translator.row_test(&execution.bind(expr.clone())?.data, &properties)
+            })
+        };
+        for expr in self.exprs.iter().flat_map(split_conjunction) {
+            // Simplifying takes longer than a short search, and does nothing for a column beside constants.
+            if let Some(predicate) = translator.plain_predicate(expr) {
+                add(expr, predicate)?;
+                continue;
+            }
             let context = SimplifyContext::builder()
                 .with_schema(self.schema.clone())
                 .with_config_options(options.clone())
                 .with_query_execution_start_time(Some(execution.started));
-            ExprSimplifier::new(context.build()).simplify(expr)
-        };
-        for expr in &self.exprs {
-            for bound in split_conjunction_owned(execution.bind(expr.clone())?.data) {
-                // Simplifying takes longer than a short search, and does nothing for a column beside a constant.
-                let is_plain = !matches!(translator.predicate(&bound), Predicate::Unknown) && is_comparison(&bound);
-                for part in if is_plain { vec![bound] } else { split_conjunction_owned(simplify(bound)?) } {
-                    let mut properties = ExecutionProps::new();
-                    properties.config_options = Some(options.clone());
-                    filter.add(&columns.stored, translator.predicate(&part), || {
-                        translator.row_test(&part, &properties)
-                    })?;
-                }
-            }
+            let simple = ExprSimplifier::new(context.build()).simplify(execution.bind(expr.clone())?.data)?;
+            split_conjunction(&simple).into_iter().try_for_each(|part| add(part, translator.predicate(part)))?;
         }
         Ok(())
     }
-}
 
-fn is_comparison(expr: &Expr) -> bool {
-    matches!(expr, Expr::BinaryExpr(binary) if comparison(binary.op).is_some())
+    fn place(&self, expr: &Expr) -> Option<usize> {
+        Some(self.places[self.schema.maybe_index_of_column(expr.try_as_col()?)?])
+    }
+
+    /// The table's column that one side of a comparison is.
+    pub(super) fn compared_place(&self, expr: &Expr) -> Option<usize> {
+        match expr {
+            Expr::Cast(cast) if widens_integer(&cast.expr.get_type(&self.schema).ok()?, cast.field.data_type()) => {
+                self.place(&cast.expr)
+            }
+            _ => self.place(expr),
+        }
+    }
 }
 
 fn comparison(operator: Operator) -> Option<Comparison> {
@@ -75,11 +86,23 @@ fn comparison(operator: Operator) -> Option<Comparison> {
 struct Translator<'a> {
     conditions: &'a Conditions,
     columns: &'a Arc<TableColumns>,
+    execution: &'a Execution,
 }
 
 impl Translator<'_> {
     fn place(&self, expr: &Expr) -> Option<usize> {
-        Some(self.conditions.places[self.conditions.schema.maybe_index_of_column(expr.try_as_col()?)?])
+        self.conditions.place(expr)
+    }
+
+    /// For a comparison of a column with one constant, or with a list of them.
+    fn plain_predicate(&self, expr: &Expr) -> Option<Predicate> {
+        let is_plain = match expr {
+            Expr::BinaryExpr(binary) => comparison(binary.op).is_some(),
+            // A list of floats is searched by their bits, and the simplifier makes comparisons of a short one.
+            Expr::InList(list) => list.expr.get_type(&self.conditions.schema).is_ok_and(|listed| !listed.is_floating()),
+            _ => false,
+        };
+        is_plain.then(|| self.known_predicate(expr))?
     }
 
     fn predicate(&self, expr: &Expr) -> Predicate {
@@ -99,12 +122,13 @@ impl Translator<'_> {
             Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
                 self.compare(left, *op, right).or_else(|| self.compare(right, op.swap()?, left))
             }
-            Expr::InList(list) if !list.negated => list
-                .list
-                .iter()
-                .map(|item| self.compare(&list.expr, Operator::Eq, item))
-                .collect::<Option<_>>()
-                .map(Predicate::Or),
+            Expr::InList(list) if !list.negated => {
+                let (column, mut values) = (self.conditions.compared_place(&list.expr)?, Vec::new());
+                for item in &list.list {
+                    stored_values(self.columns, column, &self.constant(item)?, |value| values.push(value))?;
+                }
+                Some(Predicate::one_of(column, values))
+            }
             Expr::Like(like) => self.prefix(like),
             Expr::IsNull(column) => self.place(column).map(Predicate::IsNull),
             Expr::IsNotNull(column) => self.place(column).map(Predicate::IsNotNull),
@@ -117,19 +141,23 @@ impl Translator<'_> {
     }
 
     fn compare(&self, column: &Expr, operator: Operator, constant: &Expr) -> Option<Predicate> {
-        let (column, comparison, constant) = (self.place(column)?, comparison(operator)?, constant.as_literal()?);
-        let data_type = &self.columns.all[column].data_type;
-        if !data_type.sorts_as_stored() || constant.data_type() != data_type.arrow() {
-            return None;
-        }
-        let stored = self.columns.stored[column].data_type.arrow();
-        match constant.is_null() {
-            true => Some(Predicate::Or(Vec::new())),
-            false => Some(Predicate::Compare {
-                column,
-                comparison,
-                value: Value::of(&data_type.to_stored(&constant.to_array().ok()?, &stored).ok()?, 0)?,
-            }),
+        let (column, comparison) = (self.conditions.compared_place(column)?, comparison(operator)?);
+        // Nothing compares with NULL.
+        let mut predicate = Predicate::Or(Vec::new());
+        let compare = |value| predicate = Predicate::Compare { column, comparison, value };
+        stored_values(self.columns, column, &self.constant(constant)?, compare)?;
+        Some(predicate)
+    }
+
+    /// One value. An integer may come in a narrower type than the expression's.
+    fn constant(&self, expr: &Expr) -> Option<ArrayRef> {
+        match expr {
+            Expr::Literal(value, _) => value.to_array().ok(),
+            Expr::Placeholder(parameter) => self.execution.parameter(&parameter.id).ok().cloned(),
+            Expr::Cast(cast) => {
+                self.constant(&cast.expr).filter(|value| widens_integer(value.data_type(), cast.field.data_type()))
+            }
+            _ => None,
         }
     }
 

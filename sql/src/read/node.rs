@@ -21,6 +21,7 @@ use futures::stream::BoxStream;
 use lakewire_table::read::{Counter, Counters, Scan};
 use parking_lot::Mutex;
 
+use super::join_keys::JoinKey;
 use crate::Result;
 use crate::plan::{Execution, QueryPlan};
 
@@ -30,6 +31,10 @@ pub(crate) trait Read: fmt::Display + Send + Sync {
     fn partitions(&self) -> usize;
     fn estimated_rows(&self) -> usize;
     fn ranks(&self) -> bool;
+    /// The table's column that an output column is, if a join may have rows left out by its values.
+    fn table_column(&self, _output: usize) -> Option<usize> {
+        None
+    }
     fn stream(
         self: Arc<Self>,
         partition: usize,
@@ -44,6 +49,8 @@ pub(crate) struct Run {
     pub counters: Arc<Counters>,
     /// Pruned once, for all partitions.
     pub scan: OnceLock<Result<Arc<Scan>>>,
+    /// What the joins above will match.
+    pub(super) join_keys: Mutex<Vec<Arc<JoinKey>>>,
     /// The queries that the node ran for itself.
     inner_plans: Mutex<Vec<Arc<dyn ExecutionPlan>>>,
 }
@@ -66,9 +73,9 @@ impl Run {
 }
 
 pub(crate) struct ReadNode {
-    read: Arc<dyn Read>,
+    pub(super) read: Arc<dyn Read>,
     properties: Arc<PlanProperties>,
-    run: Arc<Run>,
+    pub(super) run: Arc<Run>,
 }
 
 impl ReadNode {

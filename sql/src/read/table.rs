@@ -17,62 +17,103 @@ use datafusion::physical_plan::ExecutionPlan;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use lakewire_catalog::{TableColumns, TableState};
-use lakewire_table::read::{Filter, Scan, ScanRequest};
+use lakewire_table::index::IndexSpec;
+use lakewire_table::read::{Filter, Predicate, Scan, ScanRequest};
 
+use super::constants::stored_values;
+use super::estimate::looked_up_rows;
+use super::join_keys::JoinKey;
 use super::{Conditions, Read, ReadNode, Run};
+use crate::history::Version;
 use crate::plan::{Execution, NamedTable, has_subquery};
 use crate::postgres::HIDDEN_KEY;
 use crate::{Error, Result};
 
 /// A table with fewer rows is read by one thread, in order.
 const PARALLEL_ROWS: usize = 1 << 16;
+/// A plan lasts while a small table grows, and must not make it a join's build side in place of a few keys.
+const MIN_INDEXED_ROWS: usize = 1 << 10;
 /// Larger batches are split, as sorts and joins must fit several in their share of memory.
 const BATCH_BYTES: usize = 1 << 20;
 
 /// The scan of all a table's columns.
 pub(crate) fn scan(table: NamedTable, qualifier: &str, state: TableState) -> Result<LogicalPlan> {
-    let own = state.columns.own().len();
-    let fields = state.columns.all.iter().enumerate().map(|(place, column)| {
-        let mut field = column.field();
-        field.metadata_mut().extend((place >= own).then(|| (HIDDEN_KEY.to_owned(), String::new())));
-        field
-    });
-    let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-    let read =
-        TableRead { table, schema, columns: state.columns, estimated_rows: state.snapshot.estimated_rows() as usize };
-    Ok(LogicalPlanBuilder::scan(TableReference::bare(qualifier), provider_as_source(Arc::new(read)), None)?.build()?)
+    TableRead::new(table, state).plan(qualifier)
 }
 
 #[derive(Clone)]
 pub(crate) struct TableRead {
     pub table: NamedTable,
     pub columns: Arc<TableColumns>,
+    indexes: Arc<[IndexSpec]>,
     schema: SchemaRef,
     estimated_rows: usize,
+    /// `None` for the table as the statement sees it.
+    version: Option<Arc<Version>>,
 }
 
 impl TableRead {
+    pub fn new(table: NamedTable, state: TableState) -> Self {
+        let own = state.columns.own().len();
+        let fields = state.columns.all.iter().enumerate().map(|(place, column)| {
+            let mut field = column.field();
+            field.metadata_mut().extend((place >= own).then(|| (HIDDEN_KEY.to_owned(), String::new())));
+            field
+        });
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        // Of two that serve as well, a scan takes the first.
+        let indexes: Arc<[_]> =
+            state.columns.indexes.iter().cloned().chain(IndexSpec::of_record_key(&state.view.snapshot)).collect();
+        let least_rows = if indexes.is_empty() { 0 } else { MIN_INDEXED_ROWS };
+        let estimated_rows = least_rows.max(state.view.estimated_rows() as usize);
+        Self { table, schema, columns: state.columns, indexes, estimated_rows, version: None }
+    }
+
+    pub fn with_version(self, version: Version) -> Self {
+        Self { version: Some(Arc::new(version)), ..self }
+    }
+
+    pub fn plan(self, qualifier: &str) -> Result<LogicalPlan> {
+        Ok(LogicalPlanBuilder::scan(TableReference::bare(qualifier), provider_as_source(Arc::new(self)), None)?.build()?)
+    }
+
     /// Prunes the execution's snapshot, once in a run. The conditions apply in order.
-    pub fn start<'a>(
+    pub async fn start<'a>(
         &self,
         conditions: impl Iterator<Item = &'a Conditions>,
         run: &Run,
-        context: &TaskContext,
+        context: &Arc<TaskContext>,
     ) -> Result<Arc<Scan>> {
+        if let Some(started) = run.scan.get() {
+            return started.clone();
+        }
+        let execution = Execution::of(context);
+        let (view, mut filter) = match &self.version {
+            Some(version) => Box::pin(version.view(self, run, context)).await?,
+            None => (execution.state_of(&self.table.table)?.view, Filter::default()),
+        };
         let start = || {
-            let (execution, mut filter) = (Execution::of(context), Filter::default());
             conditions.into_iter().try_for_each(|conditions| conditions.add_to(&mut filter, &self.columns, context))?;
+            run.join_keys.lock().iter().filter_map(|key| self.one_of(key)).for_each(|keys| filter.add_hint(keys));
             let cancel = execution.cancel.clone();
             Ok(Scan::new(ScanRequest {
-                view: lakewire_table::TableView::of(execution.state_of(&self.table.table)?.snapshot),
+                view,
                 columns: self.columns.stored.clone(),
                 filter,
-                indexes: Arc::default(),
+                indexes: self.indexes.clone(),
                 counters: run.counters.clone(),
                 is_cancelled: Box::new(move || cancel.is_cancelled()),
             })?)
         };
         run.scan.get_or_init(start).clone()
+    }
+
+    fn one_of(&self, key: &JoinKey) -> Option<Predicate> {
+        let mut all = Vec::new();
+        for values in key.values()? {
+            stored_values(&self.columns, key.column, &values, |value| all.push(value))?;
+        }
+        Some(Predicate::one_of(key.column, all))
     }
 }
 
@@ -119,14 +160,16 @@ impl TableProvider for TableRead {
         let every_column: Vec<usize> = (0..self.schema.fields().len()).collect();
         let projection = projection.unwrap_or(&every_column).clone();
         let schema = Arc::new(DFSchema::try_from(self.schema.clone())?);
+        let conditions =
+            Conditions { exprs: unnormalize_cols(filters.iter().cloned()), schema, places: every_column.into() };
+        let looked_up = looked_up_rows(&conditions, &self.columns, &self.indexes, self.estimated_rows);
+        let rows_to_read = looked_up.unwrap_or(self.estimated_rows);
         Ok(ReadNode::plan(TableScan {
             schema: Arc::new(self.schema.project(&projection)?),
-            conditions: Conditions {
-                exprs: unnormalize_cols(filters.iter().cloned()),
-                schema,
-                places: every_column.into(),
-            },
-            partitions: session.config().target_partitions().min(self.estimated_rows / PARALLEL_ROWS + 1),
+            // Any other condition is taken to pass a third of the rows.
+            estimated_rows: looked_up.unwrap_or(self.estimated_rows / 3usize.pow(filters.len().min(3) as u32)),
+            conditions,
+            partitions: session.config().target_partitions().min(rows_to_read / PARALLEL_ROWS + 1),
             source: self.clone(),
             projection,
         }))
@@ -138,6 +181,7 @@ struct TableScan {
     projection: Vec<usize>,
     schema: SchemaRef,
     conditions: Conditions,
+    estimated_rows: usize,
     partitions: usize,
 }
 
@@ -170,6 +214,7 @@ impl TableScan {
 impl fmt::Display for TableScan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "HudiScan on {}", self.source.table.name)?;
+        self.source.version.iter().try_for_each(|version| write!(f, " ({})", version.title()))?;
         self.conditions
             .exprs
             .iter()
@@ -187,9 +232,12 @@ impl Read for TableScan {
         self.partitions
     }
 
-    /// Takes each condition to pass a third of the rows.
     fn estimated_rows(&self) -> usize {
-        self.source.estimated_rows / 3usize.pow(self.conditions.exprs.len().min(3) as u32)
+        self.estimated_rows
+    }
+
+    fn table_column(&self, output: usize) -> Option<usize> {
+        Some(self.projection[output])
     }
 
     fn ranks(&self) -> bool {
@@ -203,7 +251,7 @@ impl Read for TableScan {
         context: Arc<TaskContext>,
     ) -> BoxStream<'static, Result<RecordBatch>> {
         let blocks = async move {
-            let scan = self.source.start([&self.conditions].into_iter(), &run, &context)?;
+            let scan = self.source.start([&self.conditions].into_iter(), &run, &context).await?;
             let own_blocks = stream::iter((partition..scan.block_count()).step_by(self.partitions));
             let batches =
                 own_blocks.map(move |block| Ok::<_, Error>(stream::iter(self.read_block(&scan, block)?).map(Ok)));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::IndexSpec;
 use super::key::{MORE, can_index, push_value};
-use super::segment::Entries;
+use super::segment::{Entries, Segment};
 use super::values::{ValueIndex, row_count};
 use super::wanted::Wanted;
 use crate::file::{DataFile, Footer};
@@ -16,14 +16,16 @@ use crate::{HudiColumn, Result, Snapshot, Storage};
 /// Lists of values for several columns multiply. Beyond this many keys, the later columns are left to the filter.
 const MAX_COMBINATIONS: usize = 1 << 18;
 /// Beyond one row in this many, a scan finds a file's rows sooner than their positions can be sorted.
-const SELECTIVE: usize = 32;
+const SELECTIVE_KEYS: usize = 32;
+/// A scan is quicker still at a range.
+const SELECTIVE_RANGE: usize = 512;
 const FEW_ROWS: usize = 1024;
 
 /// Finds every row that passes the filter, and perhaps others.
 pub(crate) struct Lookup<'a> {
     id: &'a str,
     index: ValueIndex,
-    wanted: Wanted,
+    wanted: Wanted<Segment>,
 }
 
 impl<'a> Lookup<'a> {
@@ -44,8 +46,9 @@ impl<'a> Lookup<'a> {
                 keys *= values.len();
                 lists.push(values);
             }
-            let helps = !lists.is_empty() || filter.limits(*places.first()?) != (None, None);
-            helps.then_some((spec, places, lists))
+            // A range is too weak a reason to build segments that nobody asked for.
+            let has_range = spec.id != IndexSpec::UNDECLARED && filter.limits(*places.first()?) != (None, None);
+            (has_range || !lists.is_empty()).then_some((spec, places, lists))
         });
         let (spec, places, lists) = usable.min_by_key(|(spec, places, lists)| {
             let is_whole = lists.len() == places.len();
@@ -75,7 +78,7 @@ impl<'a> Lookup<'a> {
         files: &[LiveFile],
         visit: impl FnMut(usize) -> Result<()>,
     ) -> Result<()> {
-        self.wanted.visit_holders(storage, &self.index, files, visit)
+        self.wanted.visit_holders(storage, &self.index, files, false, visit)
     }
 
     /// Ascending, masked rows included. `None` if the file is better scanned.
@@ -86,9 +89,12 @@ impl<'a> Lookup<'a> {
         footer: &Footer,
     ) -> Result<Option<Vec<u32>>> {
         let Some(segment) = self.index.ready(snapshot, self.id, file, footer)? else { return Ok(None) };
-        let keys = if let Wanted::Keys(keys) = &self.wanted { keys.len() } else { 0 };
-        // Each key may have its row and an older version of it, however many keys there are.
-        let limit = (row_count(footer) as usize / SELECTIVE).max(FEW_ROWS).max(2 * keys);
+        let rows = row_count(footer) as usize;
+        let limit = FEW_ROWS.max(match &self.wanted {
+            // Each key may have its row and an older version of it, however many keys there are.
+            Wanted::Keys(keys) => (rows / SELECTIVE_KEYS).max(2 * keys.len()),
+            Wanted::Between(..) => rows / SELECTIVE_RANGE,
+        });
         let (mut positions, mut count) = (Vec::new(), 0);
         self.wanted.find_in(&segment, |entries| {
             count += entries.len();

@@ -28,10 +28,12 @@ pub(crate) use lookup::Lookup;
 use rayon::prelude::*;
 use roaring::RoaringBitmap;
 use segment::Entries;
-use unique::Check;
+use unique::{Check, is_live};
 use values::ValueIndex;
+use wanted::{Wanted, may_hold};
 
 use crate::file::DataFile;
+use crate::slice::LiveFile;
 use crate::{Error, HudiColumn, Result, Snapshot, Storage, TableView};
 
 /// A value index.
@@ -47,27 +49,37 @@ pub struct IndexSpec {
 impl IndexSpec {
     /// The id of an index that nobody asked for, whose segments are only cached: reading must not write to a table.
     pub const UNDECLARED: &str = "";
+
+    /// On the fields of Hudi's record key, if the table has any.
+    pub fn of_record_key(snapshot: &Snapshot) -> Option<Self> {
+        let columns: Vec<String> = snapshot.config.record_key_fields().into_iter().map(String::from).collect();
+        (!columns.is_empty()).then(|| Self { id: Self::UNDECLARED.into(), columns, is_unique: false })
+    }
 }
 
-/// Each pair of a place in `values` and a position in the file, masked or not, that has that value.
-pub(crate) fn positions_of(
+/// The number of pairs of one of the values and a row of the files that has it. Needs no declared index.
+pub(crate) fn count_matches(
     storage: &Storage,
-    file: &Arc<DataFile>,
+    files: &[LiveFile],
     column: &HudiColumn,
     values: &ArrayRef,
-) -> Result<Vec<(u32, u32)>> {
-    let (index, footer, mut entries) = (ValueIndex::on([column]), file.footer(storage)?, Entries::default());
+    with_masked: bool,
+) -> Result<usize> {
+    let (index, mut entries, mut count) = (ValueIndex::on([column]), Entries::default(), 0);
     key::push_rows(&mut entries, std::slice::from_ref(values), |place| place)?;
-    let (keys, mut pairs) = (entries.sort(), Vec::new());
-    if wanted::may_hold(&footer, &index, &keys) {
-        let segment = index.built(storage, file, &footer)?;
-        segment.matches(&keys, |entries, places| {
-            for place in &keys.positions()[places] {
-                pairs.extend(segment.positions()[entries.clone()].iter().map(|position| (*place, *position)));
-            }
-        });
-    }
-    Ok(pairs)
+    let keys = entries.sort();
+    Wanted::Keys(&keys).visit_holders(storage, &index, files, with_masked, |place| {
+        let (live, footer) = (&files[place], files[place].file.footer(storage)?);
+        if may_hold(&footer, &index, &keys) {
+            let segment = index.built(storage, &live.file, &footer)?;
+            segment.matches(&keys, |entries, places| {
+                let rows = segment.positions()[entries].iter().filter(|row| with_masked || is_live(live, **row));
+                count += places.len() * rows.count();
+            });
+        }
+        Ok(())
+    })?;
+    Ok(count)
 }
 
 /// One row of the index's columns, if a live row of `new_files`, which are among the view's, has the same values as

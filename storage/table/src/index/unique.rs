@@ -74,17 +74,16 @@ impl Check<'_> {
             return Ok(Some((group[place].file.clone(), number - starts[place])));
         }
 
-        let (wanted, mut found) = (Wanted::Keys(keys), None);
-        let Wanted::Keys(keys) = &wanted else { unreachable!() };
+        let (wanted, mut found) = (Wanted::Keys(&keys), None);
         let mut check = |live: &LiveFile| {
             if found.is_some() || unchecked.contains(&*live.file.path) {
                 return Ok(());
             }
             self.check_cancelled()?;
             let footer = live.file.footer(storage)?;
-            if may_hold(&footer, index, keys) {
+            if may_hold(&footer, index, &keys) {
                 let (segment, mut positions) = (index.segment(&view.snapshot, id, &live.file, &footer)?, Vec::new());
-                segment.matches(keys, |entries, _| positions.extend_from_slice(&segment.positions()[entries]));
+                segment.matches(&keys, |entries, _| positions.extend_from_slice(&segment.positions()[entries]));
                 if !positions.is_empty() {
                     let live = view.less_deleted(live.clone());
                     found = positions.into_iter().find(|row| is_live(&live, *row)).map(|row| (live.file, row));
@@ -94,7 +93,7 @@ impl Check<'_> {
         };
         view.visit_lists(
             |_| true,
-            |files, _| wanted.visit_holders(storage, index, files, |place| check(&files[place])),
+            |files, _| wanted.visit_holders(storage, index, files, false, |place| check(&files[place])),
         )?;
         Ok(found)
     }
@@ -104,7 +103,7 @@ impl Check<'_> {
     }
 }
 
-fn is_live(live: &LiveFile, position: u32) -> bool {
+pub(super) fn is_live(live: &LiveFile, position: u32) -> bool {
     live.mask.as_ref().is_none_or(|mask| !mask.dead.contains(position))
 }
 

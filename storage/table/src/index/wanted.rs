@@ -8,6 +8,7 @@
 //! 22 files    [ 16                             ] [ 4     ] 1 1
 //! ```
 
+use std::borrow::Borrow;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
@@ -23,28 +24,30 @@ const MIN_BUNDLE_FILES: usize = 4;
 /// A larger file repays a visit of its own.
 const MAX_BUNDLED_ROWS: u32 = if cfg!(test) { 8 } else { 256 };
 
-pub(super) enum Wanted {
+/// `S` is a segment, or a reference to one.
+pub(super) enum Wanted<S> {
     /// Keys, or their first so many values.
-    Keys(Segment),
+    Keys(S),
     /// The first value's least and greatest, each empty if there is no limit.
     Between(Vec<u8>, Vec<u8>),
 }
 
-impl Wanted {
+impl<S: Borrow<Segment>> Wanted<S> {
     /// Visits the runs of the segment's entries that are wanted.
     pub fn find_in(&self, segment: &Segment, mut visit: impl FnMut(Range<usize>)) {
         match self {
-            Self::Keys(keys) => segment.matches(keys, |entries, _| visit(entries)),
+            Self::Keys(keys) => segment.matches(keys.borrow(), |entries, _| visit(entries)),
             Self::Between(low, high) => visit(segment.between(low, high)),
         }
     }
 
-    /// Visits, in order, the places of the files that may hold a wanted key.
+    /// Visits, in order, the places of the files that may hold a wanted key, in a live row unless `with_masked`.
     pub fn visit_holders(
         &self,
         storage: &Storage,
         index: &ValueIndex,
         files: &[LiveFile],
+        with_masked: bool,
         mut visit: impl FnMut(usize) -> Result<()>,
     ) -> Result<()> {
         let (mut start, mut holders) = (0, Vec::new());
@@ -53,6 +56,9 @@ impl Wanted {
             let bundle = Bundle::of(storage, index, run)?;
             holders.clone_from(&bundle.left_out);
             self.find_in(&bundle.holders, |entries| holders.extend(&bundle.holders.positions()[entries]));
+            // A row that is updated again and again leaves a trail of files with no live row.
+            let masked = |place: usize| run[place].mask.as_ref().map_or(0, |mask| mask.dead.len());
+            holders.retain(|place| with_masked || masked(*place as usize) < bundle.rows[*place as usize].into());
             holders.sort_unstable();
             holders.dedup();
             holders.iter().try_for_each(|place| visit(start + *place as usize))?;
@@ -77,6 +83,8 @@ pub(super) fn may_hold(footer: &Footer, index: &ValueIndex, keys: &Segment) -> b
 
 struct Bundle {
     members: Vec<Weak<DataFile>>,
+    /// Of each member.
+    rows: Vec<u32>,
     /// Its positions are places in the run.
     holders: Segment,
     /// The places of the files that were too large.
@@ -85,7 +93,7 @@ struct Bundle {
 
 impl Cached for Bundle {
     fn size(&self) -> usize {
-        self.holders.size() + self.members.len() * size_of::<Weak<DataFile>>()
+        self.holders.size() + self.members.len() * size_of::<(Weak<DataFile>, u32)>()
     }
 }
 
@@ -99,16 +107,17 @@ impl Bundle {
         if let Some(bundle) = storage.cache.get(last, item()).filter(is_of_run) {
             return Ok(bundle);
         }
-        let (mut entries, mut left_out) = (Entries::default(), Vec::new());
+        let (mut entries, mut rows, mut left_out) = (Entries::default(), Vec::new(), Vec::new());
         for (live, place) in run.iter().zip(0..) {
             let footer = live.file.footer(storage)?;
+            rows.push(row_count(&footer));
             match row_count(&footer) {
                 ..=MAX_BUNDLED_ROWS => index.push_keys(&mut entries, storage, &footer, 0, |_| place)?,
                 _ => left_out.push(place),
             }
         }
         let members = run.iter().map(|live| Arc::downgrade(&live.file)).collect();
-        let bundle = Arc::new(Self { members, holders: entries.sort().shrunk(), left_out });
+        let bundle = Arc::new(Self { members, rows, holders: entries.sort().shrunk(), left_out });
         storage.cache.put(last, item(), bundle.clone());
         Ok(bundle)
     }

@@ -61,6 +61,14 @@ impl Positions {
         match (self, other) {
             (same, Self::All(_)) => same,
             (Self::All(_), other) => other.clone(),
+            (Self::Only(rows), Self::Only(others)) if rows.len() > others.len() / 16 => {
+                let (mut both, mut rest) = (Vec::<u32>::with_capacity(rows.len()), &others[..]);
+                for row in &rows {
+                    rest = &rest[rest.iter().take_while(|other| *other < row).count()..];
+                    both.extend(rest.first().filter(|other| *other == row));
+                }
+                Self::Only(both.into())
+            }
             (Self::Only(rows), other) => Self::Only(rows.iter().copied().filter(|row| other.contains(*row)).collect()),
         }
     }

@@ -3,6 +3,7 @@
 mod protocol;
 mod storage;
 mod support;
+mod transactions;
 
 /// Runs every `tests/sql/**/*.slt`. See [`support::scripts`] for the format and the variables that it reads.
 #[test]

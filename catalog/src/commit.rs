@@ -37,13 +37,18 @@ fn conflict(message: &str) -> Error {
     TableError::Conflict(message.into()).into()
 }
 
+/// A change of names that worked when it was made has met another transaction's.
+fn lost_name(error: Error) -> Error {
+    if matches!(error, Error::Table(_)) { error } else { conflict(&format!("{error}, after a concurrent change")) }
+}
+
 impl Transaction {
     /// Returns once the changes are visible and durable.
     pub fn commit(mut self) -> Result<()> {
         if self.changes.tables.is_empty() && !self.changes.changes_names() {
             return Ok(());
         }
-        let names = self.view()?.names.clone();
+        let names = self.view().map_err(lost_name)?.names.clone();
         // What the transaction itself dropped needs no commit; what another dropped fails below.
         let was_dropped_here =
             |work: &TableWork| self.changes.changes_names() && !work.table.is_in(&names) && self.dropped(&work.table);
@@ -69,7 +74,7 @@ impl Transaction {
         let catalog = &self.catalog;
         let warehouse_lock = catalog.lock()?;
         let before = catalog.reload()?;
-        let mut after = self.changes.apply_to(&before)?;
+        let mut after = self.changes.apply_to(&before).map_err(lost_name)?;
 
         let mut tables: Vec<&Arc<CatalogTable>> =
             works.iter().map(|work| &work.table).chain(reads.iter().filter(|read| read.is_in(&before))).collect();
@@ -186,7 +191,7 @@ impl TableWork {
         self.staged.is_empty() && !self.redefines()
     }
 
-    fn redefines(&self) -> bool {
+    pub fn redefines(&self) -> bool {
         !Arc::ptr_eq(&self.began_on, &self.columns)
     }
 
@@ -211,7 +216,7 @@ impl TableWork {
     fn prepare<'a>(&self, lock: &'a TableLock, staged: Arc<Staged>) -> Result<Prepared<'a>> {
         let prepared = lock.prepare(staged, &self.columns.indexes)?;
         if self.redefines() {
-            self.table.write_definition(&self.columns.definition, prepared.requested())?;
+            self.table.write_definition(&self.columns.definition, &prepared)?;
         }
         Ok(prepared)
     }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use lakewire_table::{DataFile, Snapshot, Staged, Stager, TableView};
 use parking_lot::Mutex;
 
+use crate::indexes::NewIndex;
 use crate::new_table::NewTable;
 use crate::view::Pinned;
 use crate::{Catalog, CatalogTable, CatalogView, Definition, LockMode, Names, Result, TableColumns, TableState};
@@ -30,6 +31,7 @@ pub(crate) struct Changes {
     names: Vec<NameChange>,
     pub tables: Vec<TableWork>,
     pub new_tables: Vec<Arc<NewTable>>,
+    pub new_indexes: Vec<Arc<NewIndex>>,
 }
 
 #[derive(Clone)]
@@ -145,17 +147,24 @@ impl Transaction {
 
     /// Every table's snapshot, as there is no telling which the transaction will read.
     fn pin(&self) -> Result<(Arc<Names>, Arc<Pinned>)> {
-        loop {
+        const MAX_PASSES: usize = 1000;
+        let mut before = None;
+        for _ in 0..MAX_PASSES {
             let names = self.catalog.names()?;
             // A table that cannot be read says so when it is asked for.
             let snapshot = |entry| self.catalog.table(entry).hudi.snapshot().ok();
-            let snapshots =
-                || names.tables().filter_map(|entry| Some((entry.id.clone(), snapshot(entry)?))).collect::<Pinned>();
-            let pinned = snapshots();
-            if self.catalog.is_head(names.version)? {
+            let pinned: Pinned =
+                names.tables().filter_map(|entry| Some((entry.id.clone(), snapshot(entry)?))).collect();
+            // Two passes that agree show the tables as they all were at the moment between them.
+            let agrees = |before: &Pinned| {
+                pinned.iter().all(|(id, now)| before.get(id).is_some_and(|then| then.has_same_commits(now)))
+            };
+            if (pinned.len() < 2 || before.as_ref().is_some_and(agrees)) && self.catalog.is_head(names.version)? {
                 return Ok((names, Arc::new(pinned)));
             }
+            before = Some(pinned);
         }
+        Err(lakewire_table::Error::Conflict("the tables change too often to be seen at one moment".into()).into())
     }
 
     /// Waits for the table, and holds it until the transaction ends. A view taken before may be out of date.
@@ -203,8 +212,16 @@ impl Transaction {
     /// Gives the table other columns, indexes or properties. Rows that must change with them are staged afterwards.
     pub fn redefine(&mut self, table: &Arc<CatalogTable>, state: &TableState, definition: Definition) -> Result<()> {
         state.view.snapshot.check_writable()?;
+        definition.check()?;
+        self.rename_indexes(table, &state.columns.definition, &definition)?;
+        // The commit will hold only on this snapshot, so rows staged on an earlier one are checked against it now.
+        let staged_files = self.changes.of(table).map(|work| work.staged.files()).unwrap_or_default();
+        if self.changes.of(table).is_some_and(|work| !work.redefines()) {
+            state.columns.check_keys(&state.view, &staged_files, false)?;
+            self.work(table, state).checked = state.view.snapshot.clone();
+        }
         let (stored, work) = (definition.stored_columns(), self.work(table, state));
-        work.columns = Arc::new(TableColumns::new(&stored, definition));
+        work.columns = Arc::new(TableColumns::new(&state.view.snapshot, &stored, definition));
         Arc::make_mut(&mut work.staged).set_columns(&state.view.snapshot, stored.into());
         Ok(())
     }

@@ -60,8 +60,15 @@ impl CatalogView {
         self.state_of(table)
     }
 
-    /// False if a commit to several tables may have come between the snapshots taken so far.
+    /// Whether the snapshots taken so far show their tables as they all were at one moment.
     pub fn is_consistent(&self) -> Result<bool> {
-        self.head.filter(|_| self.states.lock().len() > 1).map_or(Ok(true), |head| self.catalog.is_head(head))
+        let states = self.states.lock();
+        let Some(head) = self.head.filter(|_| states.len() > 1) else { return Ok(true) };
+        for (table, state) in states.iter() {
+            if !table.hudi.snapshot()?.has_same_commits(&state.view.snapshot) {
+                return Ok(false);
+            }
+        }
+        self.catalog.is_head(head)
     }
 }

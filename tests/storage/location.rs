@@ -13,9 +13,10 @@ fn a_table_moves_to_another_warehouse_with_its_types() {
     let (old, new) = (folder.path().join("old"), folder.path().join("new"));
     first.wire().rows(&format!(
         "CREATE TABLE t (\"the id\" smallint, e vector(2)) USING hudi LOCATION '{}';
-         INSERT INTO t VALUES (1, '[1,0]'), (2, '[0,1]'); DROP TABLE t",
+         INSERT INTO t VALUES (1, '[1,0]'), (2, '[0,1]')",
         old.display()
     ));
+    first.wire().rows("DROP TABLE t");
     fs::rename(&old, &new).unwrap();
 
     let (mut wire, new) = (second.wire(), new.display());

@@ -149,6 +149,16 @@ impl Wire {
         }
     }
 
+    /// Whether nothing arrives for so long.
+    pub fn is_silent_for(&mut self, time: Duration) -> bool {
+        self.flush();
+        let usual = self.stream.get_ref().read_timeout().unwrap();
+        self.stream.get_ref().set_read_timeout(Some(time)).unwrap();
+        let is_silent = self.stream.fill_buf().is_err();
+        self.stream.get_ref().set_read_timeout(usual).unwrap();
+        is_silent
+    }
+
     pub fn receive(&mut self) -> Reply {
         let Some(tag) = self.receive_byte() else { return Reply::Closed };
         let mut length = [0; 4];

@@ -175,16 +175,14 @@ impl Session {
                 .error("SET TRANSACTION ISOLATION LEVEL must be called before any query"));
         }
         block.is_read_only = modes.is_read_only.unwrap_or(block.is_read_only);
-        Ok(())
-    }
-
-    /// The settings that belong to the open transaction rather than to the session.
-    pub(super) fn transaction_setting(&mut self, name: &str) -> Option<&'static str> {
-        match name {
-            "transaction_isolation" => Some(isolation_name(self.block().transaction.isolation())),
-            "transaction_read_only" => Some(if self.block().is_read_only { "on" } else { "off" }),
-            _ => None,
+        let (isolation, is_read_only) = (block.transaction.isolation(), block.is_read_only);
+        if modes.isolation.is_none() && modes.is_read_only.is_none() {
+            return Ok(());
         }
+        self.change_settings(true, |settings| {
+            settings.show_modes(isolation, is_read_only);
+            Ok(())
+        })
     }
 }
 

@@ -159,7 +159,7 @@ impl Session {
         let startup = self.startup.clone();
         let tag = match command {
             Command::Show(name) => {
-                let value = self.transaction_setting(name).map_or_else(|| self.environment.settings.get(name), Ok)?;
+                let value = self.environment.settings.get(name)?;
                 return Ok(self.rows(
                     stream::iter([text_rows(vec![value.into()])]).boxed(),
                     Some("SHOW".into()),

@@ -166,7 +166,10 @@ impl Settings {
     }
 
     pub fn get(&self, name: &str) -> Result<&str> {
-        self.values.get(&name.to_lowercase()).map(String::as_str).ok_or_else(|| unrecognized(name))
+        let key = name.to_lowercase();
+        // A transaction has the default modes unless it was given others.
+        let default = || self.values.get(&format!("default_{key}"));
+        self.values.get(&key).or_else(default).map(String::as_str).ok_or_else(|| unrecognized(name))
     }
 
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
@@ -208,6 +211,12 @@ impl Settings {
             "search_path" => self.set(name, &items.iter().map(quote).collect::<Vec<_>>().join(", ")),
             _ => self.set(name, &items.join(", ")),
         }
+    }
+
+    /// Records the open transaction's modes, for `SHOW`.
+    pub fn show_modes(&mut self, isolation: Isolation, is_read_only: bool) {
+        self.values.insert("transaction_isolation".into(), isolation_name(isolation).into());
+        self.values.insert("transaction_read_only".into(), if is_read_only { "on" } else { "off" }.into());
     }
 
     pub fn set_default_modes(&mut self, isolation: Option<Isolation>, is_read_only: Option<bool>) -> Result<()> {

@@ -77,7 +77,7 @@ impl Session {
 
     /// Empty if the text holds no statement.
     pub fn parse(&self, sql: &str) -> Result<Vec<Statement>> {
-        parse_statements(sql)
+        parse_statements(sql, self.engine.max_tokens)
     }
 
     pub fn prepare(&mut self, statement: Statement, declared: &[Option<SqlType>]) -> Result<Prepared> {

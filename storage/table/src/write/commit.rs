@@ -98,6 +98,11 @@ impl Prepared<'_> {
         self.completed.requested
     }
 
+    /// Names a further file that must go if the commit does not complete.
+    pub fn own(&self, path: String) {
+        self.pending.files.lock().own(path);
+    }
+
     fn file_name(&self) -> String {
         self.completed.completed_file().expect("it has its completion time")
     }

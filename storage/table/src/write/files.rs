@@ -171,6 +171,10 @@ impl NewFiles {
         std::mem::take(&mut self.open).into_values().try_for_each(|file| self.close_base(file).map(drop))
     }
 
+    pub fn own(&mut self, path: String) {
+        self.paths.push(path);
+    }
+
     /// From here on the files are someone else's to delete.
     pub fn disown(&mut self) {
         self.paths.clear();

@@ -4,6 +4,7 @@ mod catalog;
 mod commit;
 mod definition;
 mod error;
+mod indexes;
 mod locks;
 mod names;
 mod new_table;
@@ -14,7 +15,7 @@ mod types;
 mod view;
 
 pub use catalog::Catalog;
-pub use definition::Definition;
+pub use definition::{Definition, Index, IndexKind};
 pub use error::{Error, Result};
 pub use locks::LockMode;
 pub use names::{Credential, Names, Relation, RelationKind, RelationName, Role, TableEntry, View};

@@ -13,6 +13,13 @@ pub struct RelationName {
     pub name: String,
 }
 
+impl RelationName {
+    /// Another name in the same schema.
+    pub fn sibling(&self, name: &str) -> Self {
+        Self { schema: self.schema.clone(), name: name.into() }
+    }
+}
+
 impl fmt::Display for RelationName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.schema, self.name)
@@ -101,6 +108,8 @@ pub struct Names {
     /// The commits whose commit point this entry is.
     pub(crate) decisions: Vec<Decision>,
     schemas: BTreeMap<String, BTreeMap<String, Relation>>,
+    /// The names of each table's indexes, by its id. They are in its schema, and say no more than where to look.
+    indexes: BTreeMap<String, BTreeSet<String>>,
     pub roles: BTreeMap<String, Role>,
 }
 
@@ -112,6 +121,7 @@ impl Names {
             revision: 0,
             decisions: Vec::new(),
             schemas: BTreeMap::from([("public".into(), BTreeMap::new())]),
+            indexes: BTreeMap::new(),
             roles: BTreeMap::from([("postgres".into(), Role { is_superuser: true, credential: None })]),
         }
     }
@@ -139,11 +149,32 @@ impl Names {
     }
 
     pub fn check_free(&self, name: &RelationName) -> Result<()> {
-        match self.relation(name) {
-            Some(_) => Err(Error::RelationExists(name.name.clone())),
-            None if self.has_schema(&name.schema) => Ok(()),
-            None => Err(Error::NoSchema(name.schema.clone())),
+        match self.relation(name).is_some() || self.table_of_index(name).is_some() {
+            true => Err(Error::RelationExists(name.name.clone())),
+            false if self.has_schema(&name.schema) => Ok(()),
+            false => Err(Error::NoSchema(name.schema.clone())),
         }
+    }
+
+    pub fn table_of_index(&self, index: &RelationName) -> Option<RelationName> {
+        let (id, _) = self.indexes.iter().find(|(id, names)| {
+            names.contains(&index.name) && self.name_of(id).is_some_and(|table| table.schema == index.schema)
+        })?;
+        self.name_of(id)
+    }
+
+    fn name_of(&self, table_id: &str) -> Option<RelationName> {
+        let is_it = |relation: &Relation| matches!(relation, Relation::Table(entry) if entry.id == table_id);
+        self.relations().find(|(_, relation)| is_it(relation)).map(|(name, _)| name)
+    }
+
+    pub(crate) fn rename_indexes(&mut self, table_id: &str, removed: &[String], added: &[String]) -> Result<()> {
+        let dropped = || lakewire_table::Error::Conflict("the table was dropped during the write".into());
+        let table = self.name_of(table_id).ok_or_else(dropped)?;
+        self.indexes.entry(table_id.into()).or_default().retain(|name| !removed.contains(name));
+        added.iter().try_for_each(|name| self.check_free(&table.sibling(name)))?;
+        self.indexes.entry(table_id.into()).or_default().extend(added.iter().cloned());
+        Ok(())
     }
 
     pub(crate) fn add(&mut self, name: &RelationName, relation: Relation) -> Result<()> {
@@ -214,7 +245,9 @@ impl Names {
 
     fn remove_with_dependents(&mut self, names: BTreeSet<RelationName>) {
         for name in self.with_dependents(names) {
-            self.remove(&name);
+            if let Some(Relation::Table(entry)) = self.remove(&name) {
+                self.indexes.remove(&entry.id);
+            }
         }
     }
 

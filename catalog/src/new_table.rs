@@ -9,14 +9,12 @@ use lakewire_table::{InstantTime, Table, TableSpec, TableType};
 
 use crate::names::Folder;
 
-use crate::{
-    Catalog, CatalogTable, Column, Definition, Error, Names, Relation, RelationName, Result, TableEntry, Transaction,
-};
+use crate::{Catalog, CatalogTable, Definition, Error, Names, Relation, RelationName, Result, TableEntry, Transaction};
 
 /// What `CREATE TABLE` asks for. Columns go by their SQL names.
 #[derive(Clone, Debug)]
 pub struct TableRequest {
-    pub columns: Vec<Column>,
+    pub definition: Definition,
     pub table_type: TableType,
     pub record_key: Vec<String>,
     pub partitioned_by: Vec<String>,
@@ -37,10 +35,11 @@ impl Transaction {
     pub fn create_table(&mut self, name: &RelationName, request: &TableRequest) -> Result<Arc<CatalogTable>> {
         let (catalog, names) = (self.catalog.clone(), self.view()?.names.clone());
         names.check_free(name)?;
-        let definition = Definition::new(&request.columns)?;
+        let definition = &request.definition;
         let stored = |role: &str, columns: &[String]| -> Result<Vec<String>> {
             let missing = |column| Error::InvalidDefinition(format!("{role} column \"{column}\" does not exist"));
-            columns.iter().map(|column| definition.stored_name(column).ok_or_else(|| missing(column))).collect()
+            let place = |column| definition.place_of(column).ok_or_else(|| missing(column.to_owned()));
+            columns.iter().map(|column| Ok(definition.stored_name(place(column)?).into())).collect()
         };
         let spec = TableSpec {
             name: name.name.clone(),
@@ -60,6 +59,7 @@ impl Transaction {
         definition.write(&catalog.storage, table.hudi.folder(), InstantTime::default())?;
         Table::create(&catalog.storage, table.hudi.folder(), &spec)?;
         self.name_table(name, entry)?;
+        self.rename_indexes(&table, &Definition::default(), definition)?;
         Arc::make_mut(&mut self.changes).new_tables.push(Arc::new(new));
         Ok(table)
     }
@@ -71,8 +71,12 @@ impl Transaction {
         let folder = self.catalog.existing_table_folder(location)?;
         self.catalog.check_outside_tables(&names, &folder)?;
         let (table, entry) = self.catalog.new_entry(Folder::External(folder));
-        table.current()?;
-        self.name_table(name, entry)
+        let columns = table.current()?.columns;
+        self.name_table(name, entry)?;
+        // An index whose name is taken here can still be named together with its table.
+        let (names, mut definition) = (self.view()?.names.clone(), columns.definition.clone());
+        definition.indexes_mut().retain(|index| names.check_free(&name.sibling(&index.name)).is_ok());
+        self.rename_indexes(&table, &Definition::default(), &definition)
     }
 
     fn name_table(&mut self, name: &RelationName, entry: TableEntry) -> Result<()> {

@@ -3,32 +3,52 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use lakewire_table::index::IndexSpec;
-use lakewire_table::{HudiColumn, InstantTime, META_COLUMNS, Snapshot, Storage, Table, TableView};
+use lakewire_table::index::{IndexSpec, can_index};
+use lakewire_table::{HudiColumn, InstantTime, META_COLUMNS, Prepared, Snapshot, Storage, Table, TableView};
 use parking_lot::Mutex;
 
 use crate::commit::CommitQueue;
-use crate::{Column, Definition, Error, Names, Result, TableEntry};
+use crate::definition::plain_column;
+use crate::{Column, Definition, Error, Index, Names, Result, TableEntry};
 
 /// A table's own columns, then Hudi's five meta columns, then the row id. `all` and `stored` run side by side.
 #[derive(Debug, PartialEq)]
 pub struct TableColumns {
     pub all: Vec<Column>,
     pub stored: Arc<[HudiColumn]>,
+    /// The declared ones, and then one on the record key if none of those is.
     pub indexes: Arc<[IndexSpec]>,
+    /// The places of the columns that `hoodie.properties` names. With no record key, keys are generated.
+    pub record_key: Vec<usize>,
+    pub ordering: Vec<usize>,
+    pub partitioned_by: Vec<usize>,
+    /// Whether the ordering columns, rather than the order of commits, decide between versions of a row.
+    pub event_time_ordering: bool,
     /// Has exactly the table's own columns.
     pub definition: Definition,
 }
 
 impl TableColumns {
-    pub(crate) fn new(own: &[HudiColumn], definition: Definition) -> Self {
+    pub(crate) fn new(snapshot: &Snapshot, own: &[HudiColumn], definition: Definition) -> Self {
         let definition = definition.fitted_to(own);
         let hidden = META_COLUMNS.map(HudiColumn::meta).into_iter().chain([HudiColumn::row_id()]);
         let stored: Arc<[_]> = own.iter().cloned().chain(hidden).collect();
+        // Another engine's table may name a field inside a struct, which has no place.
+        let places = |fields: Vec<&str>| definition.places_of_stored(&fields).unwrap_or_default();
+        let (record_key, ordering) = (places(snapshot.record_key_fields()), places(snapshot.ordering_fields()));
+        let on_record_key = IndexSpec::of_record_key(snapshot).filter(|undeclared| {
+            !record_key.is_empty()
+                && record_key.iter().all(|place| can_index(&own[*place].data_type))
+                && definition.indexes().iter().all(|index| index.columns != undeclared.columns)
+        });
         Self {
-            all: stored.iter().map(|column| definition.column(column)).collect(),
+            all: definition.columns().cloned().chain(stored[own.len()..].iter().map(plain_column)).collect(),
             stored,
-            indexes: definition.index_specs(),
+            indexes: definition.indexes().iter().map(Index::spec).chain(on_record_key).collect(),
+            partitioned_by: places(snapshot.partition_fields()),
+            event_time_ordering: snapshot.event_time_ordering() && !ordering.is_empty(),
+            record_key,
+            ordering,
             definition,
         }
     }
@@ -116,6 +136,7 @@ impl CatalogTable {
                 columns
             }
             _ => Arc::new(TableColumns::new(
+                &snapshot,
                 snapshot.columns(),
                 Definition::load(&self.storage, self.hudi.folder(), defined_at)?,
             )),
@@ -128,11 +149,15 @@ impl CatalogTable {
     pub fn past(&self, snapshot: Arc<Snapshot>) -> Result<TableState> {
         let defined_at = Definition::newest(&self.storage, self.hudi.folder(), &snapshot)?;
         let definition = Definition::load(&self.storage, self.hudi.folder(), defined_at)?;
-        Ok(TableState { columns: Arc::new(TableColumns::new(snapshot.columns(), definition)), view: TableView::of(snapshot) })
+        Ok(TableState {
+            columns: Arc::new(TableColumns::new(&snapshot, snapshot.columns(), definition)),
+            view: TableView::of(snapshot),
+        })
     }
 
     /// It counts once the instant has completed.
-    pub(crate) fn write_definition(&self, definition: &Definition, instant: InstantTime) -> Result<()> {
-        definition.write(&self.storage, self.hudi.folder(), instant)
+    pub(crate) fn write_definition(&self, definition: &Definition, commit: &Prepared) -> Result<()> {
+        commit.own(Definition::path(self.hudi.folder(), commit.requested()));
+        definition.write(&self.storage, self.hudi.folder(), commit.requested())
     }
 }

@@ -62,8 +62,7 @@ impl TableRead {
         });
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         // Of two that serve as well, a scan takes the first.
-        let indexes: Arc<[_]> =
-            state.columns.indexes.iter().cloned().chain(IndexSpec::of_record_key(&state.view.snapshot)).collect();
+        let indexes = state.columns.indexes.clone();
         let least_rows = if indexes.is_empty() { 0 } else { MIN_INDEXED_ROWS };
         let estimated_rows = least_rows.max(state.view.estimated_rows() as usize);
         Self { table, schema, columns: state.columns, indexes, estimated_rows, version: None }

@@ -73,5 +73,6 @@ pub(super) fn table_request(create: &CreateTable, columns: Vec<Column>) -> Resul
         Some(other) => return Err(Error::unsupported(format!("recordMergeMode {other}"))),
     };
     let (partitioned_by, location) = (create.partitioned_by.clone(), create.location.clone());
-    Ok(TableRequest { columns, table_type, record_key, partitioned_by, ordering, event_time_ordering, location })
+    let definition = lakewire_catalog::Definition::new(&columns, create.using_hudi)?;
+    Ok(TableRequest { definition, table_type, record_key, partitioned_by, ordering, event_time_ordering, location })
 }

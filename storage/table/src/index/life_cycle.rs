@@ -71,6 +71,13 @@ pub fn remove(storage: &Storage, table_folder: &str, index_id: &str) -> Result<(
     storage.store.delete(&folder)
 }
 
+/// Removes the segments of every index but these.
+pub fn remove_all_but(storage: &Storage, table_folder: &str, kept: &[&str]) -> Result<()> {
+    let entries = storage.store.list(folder(table_folder, "").trim_end_matches('/'))?;
+    let mut others = entries.iter().filter(|entry| !kept.contains(&entry.name.as_str()));
+    others.try_for_each(|entry| remove(storage, table_folder, &entry.name))
+}
+
 /// Has `make` called in the background, unless this segment is already in line.
 pub(super) fn catch_up(
     snapshot: &Snapshot,

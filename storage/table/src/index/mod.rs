@@ -23,7 +23,7 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 pub use key::can_index;
 pub(crate) use life_cycle::Backlog;
-pub use life_cycle::remove;
+pub use life_cycle::{remove, remove_all_but};
 pub(crate) use lookup::Lookup;
 use rayon::prelude::*;
 use roaring::RoaringBitmap;

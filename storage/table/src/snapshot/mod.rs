@@ -142,6 +142,22 @@ impl Snapshot {
         &self.columns
     }
 
+    pub fn record_key_fields(&self) -> Vec<&str> {
+        self.config.record_key_fields()
+    }
+
+    pub fn ordering_fields(&self) -> Vec<&str> {
+        self.config.ordering_fields()
+    }
+
+    pub fn partition_fields(&self) -> Vec<&str> {
+        self.config.partition_fields()
+    }
+
+    pub fn event_time_ordering(&self) -> bool {
+        self.config.event_time_ordering()
+    }
+
     pub(crate) fn slice(&self, partition: &str, file_id: &str) -> Option<&Arc<FileSlice>> {
         self.partition(partition)?.slices.iter().rev().find(|slice| *slice.file_id == *file_id)
     }

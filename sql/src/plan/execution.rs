@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, RecordBatch};
 use chrono::{DateTime, Utc};
 use datafusion::common::ScalarValue;
 use datafusion::common::metadata::FieldMetadata;
@@ -25,6 +25,8 @@ pub(crate) struct Execution {
     pub started: DateTime<Utc>,
     pub cancel: CancellationToken,
     pub catalog: Arc<CatalogView>,
+    /// What [`crate::read::given_rows`] reads.
+    pub given_rows: Vec<RecordBatch>,
 }
 
 impl Execution {

@@ -3,12 +3,15 @@
 
 mod execution;
 mod explain;
+mod formula;
+mod interrupt;
 mod query;
 mod resolver;
 mod statement;
 
 pub(crate) use execution::Execution;
 pub(crate) use explain::explain;
+pub(crate) use formula::Formula;
 pub(crate) use query::{QueryPlan, has_subquery};
 pub(crate) use resolver::{Detached, NamedTable, Resolver};
 pub(crate) use statement::{Action, Plan, PlanKey, check_distinct, renamed};

@@ -84,7 +84,7 @@ impl QueryPlan {
 }
 
 /// Constant within a statement, like `now()`.
-fn is_stable(expr: &Expr) -> bool {
+pub(super) fn is_stable(expr: &Expr) -> bool {
     matches!(expr, Expr::ScalarFunction(call) if call.func.signature().volatility == Volatility::Stable)
 }
 

@@ -86,11 +86,6 @@ impl Binder {
         Scope::root(self, &[], "SELECT").query(&query)?.finish(self)
     }
 
-    /// The rows for an `INSERT`, as the types of the first targets. There may be fewer columns than targets.
-    pub fn insert_source(&self, query: ast::Query, targets: &[Column]) -> Result<LogicalPlan> {
-        Ok(Scope::root(self, &[], "VALUES").insert_source(&query, targets)?.finish(self)?.plan)
-    }
-
     /// A condition on the rows of `input` that needs no further coercion.
     pub fn predicate(&self, expr: ast::Expr, input: &LogicalPlan) -> Result<Expr> {
         let columns = Named::all(input.schema())?;

@@ -97,7 +97,7 @@ impl Scope<'_> {
     }
 
     /// Makes a source of a plan from outside the binder.
-    fn adopt(&self, mut plan: LogicalPlan, relation: &str) -> Result<Source> {
+    pub fn adopt(&self, mut plan: LogicalPlan, relation: &str) -> Result<Source> {
         let qualifier = self.binder.fresh_qualifier(relation);
         if !plan.schema().iter().all(|(own, _)| own.is_some_and(|own| own.table() == qualifier)) {
             plan = qualify(plan, qualifier)?;

@@ -12,11 +12,13 @@ use super::inspect::{free_references, has_subquery, is_correlated_subquery};
 use super::rows::{compute, extend, filter, one_row};
 use super::scope::{Named, Scope, Source, Visibility, name_parts};
 use super::select::expand_sets;
+use super::size::check_from_items;
 use super::typed::{column, join_all};
 use crate::{Error, Result, SqlState};
 
 impl Scope<'_> {
     pub fn from(&self, items: &[ast::TableWithJoins]) -> Result<Source> {
+        check_from_items(items.iter().map(tables_in).sum())?;
         let Some((first, rest)) = items.split_first() else {
             return Ok(Source { plan: one_row()?, columns: Vec::new(), order: Vec::new() });
         };
@@ -48,7 +50,7 @@ impl Scope<'_> {
     }
 
     /// `factor` is what `right` was made from.
-    fn join(
+    pub fn join(
         &self,
         left: Source,
         right: Source,
@@ -150,6 +152,14 @@ impl Scope<'_> {
         }
         Ok(Source { plan: extend(plan, &fields)?, columns: [left.columns, right.columns].concat(), order: Vec::new() })
     }
+}
+
+fn tables_in(item: &ast::TableWithJoins) -> usize {
+    let count = |factor: &TableFactor| match factor {
+        TableFactor::NestedJoin { table_with_joins, .. } => tables_in(table_with_joins),
+        _ => 1,
+    };
+    count(&item.relation) + item.joins.iter().map(|join| count(&join.relation)).sum::<usize>()
 }
 
 /// A function may read the items before it without saying `LATERAL`.

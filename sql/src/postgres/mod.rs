@@ -12,6 +12,7 @@
 mod binder;
 mod calendar;
 mod cast;
+pub(crate) mod change;
 mod coerce;
 mod column_name;
 mod compare;
@@ -36,6 +37,7 @@ mod rows;
 mod scope;
 mod select;
 mod set_operation;
+mod size;
 mod subquery;
 #[cfg(test)]
 mod tests;

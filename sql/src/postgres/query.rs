@@ -20,6 +20,7 @@ use super::kernel::Kernel;
 use super::rows::{Rows, project};
 use super::scope::{Cte, Named, Scope, identifier};
 use super::set_operation::{check_width, keeps_duplicates};
+use super::size::check_plan;
 use super::type_names::base_name;
 use super::typed::Typed;
 use crate::{Error, Result, SqlState};
@@ -56,12 +57,8 @@ impl Scope<'_> {
             SetExpr::Select(select) => scope.select(select, order_by)?,
             other => scope.sort_result(scope.body(other)?, order_by)?,
         };
-        // Each use runs the query again, which shows only if it is volatile.
-        for cte in ctes.iter().filter(|cte| cte.uses.get() > 1) {
-            let volatile = cte.rows.outputs.iter().any(|output| is_volatile(&output.value.expr))
-                || any_expr(&cte.rows.plan, is_volatile)?;
-            refuse(&[(volatile, "using a WITH query that calls a volatile function more than once")])?;
-        }
+        check_plan(&rows.plan)?;
+        check_uses(&ctes)?;
         scope.limit(rows, limit_clause.as_ref(), fetch.as_ref())
     }
 
@@ -115,7 +112,7 @@ impl Scope<'_> {
         Ok(Rows { plan: LogicalPlan::Limit(Limit { skip, fetch: limit, input: Arc::new(rows.plan) }), ..rows })
     }
 
-    fn with(&self, with: &ast::With) -> Result<Vec<Cte>> {
+    pub fn with(&self, with: &ast::With) -> Result<Vec<Cte>> {
         let mut ctes: Vec<Cte> = Vec::new();
         // MATERIALIZED cannot change an answer, as a volatile query may be used only once.
         for ast::Cte { alias, query, from, materialized: _, closing_paren_token: _ } in &with.cte_tables {
@@ -201,6 +198,16 @@ impl Scope<'_> {
         });
         project(rows.plan, values.collect::<Result<_>>()?)
     }
+}
+
+/// Each use of a `WITH` query runs it again, which shows only if it is volatile.
+pub(super) fn check_uses(ctes: &[Cte]) -> Result<()> {
+    for cte in ctes.iter().filter(|cte| cte.uses.get() > 1) {
+        let volatile = cte.rows.outputs.iter().any(|output| is_volatile(&output.value.expr))
+            || any_expr(&cte.rows.plan, is_volatile)?;
+        refuse(&[(volatile, "using a WITH query that calls a volatile function more than once")])?;
+    }
+    Ok(())
 }
 
 /// Applies the column names of `AS alias (a, b)`.

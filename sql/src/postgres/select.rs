@@ -16,6 +16,7 @@ use super::errors::refuse;
 use super::inspect::{has_subquery, is_volatile};
 use super::rows::{Output, Rows, compute, deduplicate, extend, filter, number_rows, project, substitute};
 use super::scope::{Lifted, Named, Scope, Visibility, identifier, missing_relation, name_parts};
+use super::size::check_entries;
 use super::typed::{Typed, column};
 use crate::{Error, Result, SqlState};
 
@@ -45,6 +46,7 @@ impl Scope<'_> {
             ..input
         };
         let mut outputs = scope.outputs(&select.projection)?;
+        check_entries("target lists", outputs.len().max(order_by.len()))?;
         let having = Scope { aggregates: Some(&aggregates), ..scope.plain("HAVING") };
         let mut having = select.having.as_ref().map(|condition| having.condition(condition)).transpose()?;
         let mut keys = scope.sort_keys(order_by, &mut outputs)?;
@@ -86,7 +88,7 @@ impl Scope<'_> {
         rows.sort(self.binder, keys)
     }
 
-    fn outputs(&self, items: &[SelectItem]) -> Result<Vec<Output>> {
+    pub fn outputs(&self, items: &[SelectItem]) -> Result<Vec<Output>> {
         let mut outputs = Vec::new();
         for item in items {
             match item {

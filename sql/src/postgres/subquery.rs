@@ -31,6 +31,11 @@ use crate::{Result, SqlState};
 impl Scope<'_> {
     pub fn scalar_subquery(&self, query: &ast::Query) -> Result<Typed> {
         let (rows, value) = self.single_column(query)?;
+        self.scalar_of(rows, value)
+    }
+
+    /// A value of the only one of some rows.
+    pub fn scalar_of(&self, rows: Rows, value: Typed) -> Result<Typed> {
         let ty = value.sql_type().clone();
         let plan = project(rows.plan.clone(), vec![value.expr.clone().alias(self.binder.fresh_name("value"))])?;
         if free_references(&plan)?.is_empty() || is_joinable_aggregate(&plan)? {

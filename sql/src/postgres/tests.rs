@@ -94,16 +94,6 @@ fn parameters_take_their_types_from_their_use() {
 }
 
 #[test]
-fn inserted_parameters_are_checked_by_the_column_and_not_by_their_own_type() {
-    let binder = binder(&[Some(SqlType::Integer)]);
-    let values = parser("VALUES ($1, $2, $3, $4, $5, $6)").parse_query().unwrap();
-    let plan = binder.insert_source(*values, &columns()).unwrap();
-    assert_eq!(parameters(&binder), "integer, character varying, numeric, real, date, vector");
-    let types = plan.schema().fields().iter().map(|field| SqlType::from_field(field).unwrap());
-    assert!(types.eq(columns().into_iter().map(|column| column.data_type)));
-}
-
-#[test]
 fn a_literal_takes_its_columns_type_only_where_that_is_exact() {
     for (condition, expected) in [
         ("id >= 120 AND 130 > id", "t.id >= Int64(120) AND t.id < Int64(130)"),

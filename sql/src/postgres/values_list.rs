@@ -1,4 +1,4 @@
-//! `VALUES`, and the rows of an `INSERT`.
+//! `VALUES`.
 
 use std::sync::Arc;
 
@@ -10,11 +10,11 @@ use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Values, lit};
 use datafusion::sql::sqlparser::ast::{self, SetExpr};
 use lakewire_catalog::{Column, SqlType};
 
-use super::coerce::Coercion;
 use super::inspect::has_subquery;
 use super::kernel::relabel;
 use super::rows::{Output, Rows, one_row};
 use super::scope::Scope;
+use super::size::check_entries;
 use super::typed::{Typed, column, lazy_case};
 use crate::{Result, SqlState};
 
@@ -26,35 +26,6 @@ impl Scope<'_> {
             let cells = values.rows.iter().map(|row| scope.expr(&row[position])).collect::<Result<_>>()?;
             let (cells, ty) = self.binder.unify("VALUES", cells)?;
             columns.push((Column::new(format!("column{}", position + 1), ty), cells));
-        }
-        self.table_of(columns)
-    }
-
-    pub fn insert_source(&self, query: &ast::Query, targets: &[Column]) -> Result<Rows> {
-        let assign = |value, to: &Column| self.binder.cast(value, &to.data_type, Coercion::Assignment, Some(&to.name));
-        let check_width = |width| match width > targets.len() {
-            true => Err(SqlState::SYNTAX_ERROR.error("INSERT has more expressions than target columns")),
-            false => Ok(width),
-        };
-        let Some(values) = bare_values(query) else {
-            let mut rows = self.query(query)?;
-            check_width(rows.outputs.len())?;
-            let assigned = (rows.outputs.into_iter().zip(targets))
-                .map(|(output, target)| Ok(Output { name: target.name.clone(), value: assign(output.value, target)? }));
-            rows.outputs = assigned.collect::<Result<_>>()?;
-            return Ok(rows);
-        };
-        let mut columns = Vec::new();
-        for (position, target) in targets[..check_width(width(values)?)?].iter().enumerate() {
-            let cells = values.rows.iter().map(|row| match &row[position] {
-                cell if is_default(cell) => Typed::null(&target.data_type),
-                cell @ ast::Expr::Array(_) => {
-                    let array = self.expr_for(cell, &target.data_type, Coercion::Assignment);
-                    assign(array.map_err(|error| error.about(format_args!("column \"{}\"", target.name)))?, target)
-                }
-                cell => assign(self.expr(cell)?, target),
-            });
-            columns.push((target.clone(), cells.collect::<Result<_>>()?));
         }
         self.table_of(columns)
     }
@@ -121,16 +92,18 @@ fn to_array(literals: &[Typed]) -> Result<ArrayRef> {
     relabel(ScalarValue::iter_to_array(literals.iter().filter_map(Typed::literal).cloned())?, literals[0].sql_type())
 }
 
-fn width(values: &ast::Values) -> Result<usize> {
+pub(super) fn width(values: &ast::Values) -> Result<usize> {
     match values.rows.first().map_or(0, |row| row.len()) {
         0 => Err(SqlState::SYNTAX_ERROR.error("a VALUES list must not be empty")),
-        width if values.rows.iter().all(|row| row.len() == width) => Ok(width),
+        width if values.rows.iter().all(|row| row.len() == width) => {
+            check_entries("VALUES lists", width).map(|()| width)
+        }
         _ => Err(SqlState::SYNTAX_ERROR.error("VALUES lists must all be the same length")),
     }
 }
 
 /// Only these take their types from the target cell by cell. With any clause, `VALUES` is a query like another.
-fn bare_values(query: &ast::Query) -> Option<&ast::Values> {
+pub(super) fn bare_values(query: &ast::Query) -> Option<&ast::Values> {
     let bare = query.with.is_none()
         && query.order_by.is_none()
         && query.limit_clause.is_none()
@@ -141,9 +114,4 @@ fn bare_values(query: &ast::Query) -> Option<&ast::Values> {
         SetExpr::Values(values) if bare => Some(values),
         _ => None,
     }
-}
-
-fn is_default(cell: &ast::Expr) -> bool {
-    let ast::Expr::Identifier(word) = cell else { return false };
-    word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default")
 }

@@ -70,8 +70,8 @@ impl Session {
         let (plan, catalog) = self.current_plan(prepared, cancel)?;
         let (environment, compute, block) = (self.environment.clone(), self.engine.compute.clone(), self.block());
         let lifted_vectors = prepared.statement.lifted_vectors.clone();
-        let execution =
-            Execution { parameters, lifted_vectors, started: block.started, cancel: cancel.clone(), catalog };
+        let (started, given_rows) = (block.started, Vec::new());
+        let execution = Execution { parameters, lifted_vectors, started, cancel: cancel.clone(), catalog, given_rows };
         match &plan.action {
             Action::Query(query) => Ok(self.rows(query.stream(execution.into_context(&environment)), None, cancel)),
             Action::Explain { query, analyze, summary } => {

@@ -6,6 +6,7 @@ use arrow::array::timezone::Tz;
 use lakewire_catalog::Isolation;
 
 use super::{isolation_name, parse_isolation};
+use crate::write::options::{DUPLICATE_POLICY, INSERT_OPERATION, OVERWRITE_MODE, SPARK_OVERWRITE_MODE, WriteOption};
 use crate::{Error, Result, SqlState};
 
 pub(super) const SERVER_VERSION: &str = "18.0";
@@ -18,6 +19,7 @@ enum Rule {
     Fixed(&'static [&'static str]),
     /// Gives the value to keep.
     Checked(fn(&str) -> Option<String>),
+    Write(&'static WriteOption),
 }
 
 struct Setting {
@@ -34,6 +36,11 @@ const fn reported(name: &'static str, default: &'static str, rule: Rule) -> Sett
 
 const fn quiet(name: &'static str, default: &'static str, rule: Rule) -> Setting {
     Setting { name, default, rule, is_reported: false }
+}
+
+/// Unset at first, which leaves it to each table.
+const fn for_writes(option: &'static WriteOption) -> Setting {
+    quiet(option.name, "", Rule::Write(option))
 }
 
 const ON: Rule = Rule::Fixed(&["on", "true", "1"]);
@@ -86,6 +93,10 @@ const SETTINGS: &[Setting] = &[
     quiet("enable_indexscan", "on", Rule::Free),
     quiet("enable_seqscan", "on", Rule::Free),
     quiet("jit", "off", Rule::Free),
+    for_writes(&INSERT_OPERATION),
+    for_writes(&DUPLICATE_POLICY),
+    for_writes(&OVERWRITE_MODE),
+    for_writes(&SPARK_OVERWRITE_MODE),
 ];
 
 fn known(name: &str) -> Option<&'static Setting> {
@@ -184,6 +195,7 @@ impl Settings {
                 spellings.contains(&value.to_lowercase().as_str()).then(|| default.into())
             }
             Some((Rule::Checked(check), _)) => check(value),
+            Some((Rule::Write(option), _)) => option.choice(value).map(Into::into),
             None if name.starts_with("hoodie.") || name.starts_with("spark.") => {
                 is_hudi_tuning(name, value).then(|| value.into())
             }

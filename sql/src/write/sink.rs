@@ -40,6 +40,11 @@ impl Sink {
         Ok(self.stager.insert(self.stored(rows)?, Some(row_ids.values()))?)
     }
 
+    /// The folders that these rows would go to. Like an insert, it refuses NULL in a column that is NOT NULL.
+    pub fn partition_paths(&self, rows: &[ArrayRef]) -> Result<ArrayRef> {
+        Ok(self.stager.partition_paths(&self.stored(rows)?)?)
+    }
+
     /// Deletes every row. This and the next two must come before any insert.
     pub fn replace_all(&mut self) {
         self.stager.replace_all();

@@ -91,7 +91,13 @@ impl<'a> Work<'a> {
     }
 
     pub fn rows(&self, query: &Arc<QueryPlan>) -> Rows {
-        Rows::new(query.stream(self.context()), self.compute.clone(), self.execution.cancel.clone())
+        self.rows_over(query, Vec::new())
+    }
+
+    /// For a query that reads [`crate::read::given_rows`].
+    pub fn rows_over(&self, query: &Arc<QueryPlan>, given_rows: Vec<RecordBatch>) -> Rows {
+        let context = Execution { given_rows, ..self.execution.clone() }.into_context(&self.environment);
+        Rows::new(query.stream(context), self.compute.clone(), self.execution.cancel.clone())
     }
 
     pub fn sink(&self, table: &NamedTable) -> Result<Sink> {

@@ -1,57 +1,61 @@
-//! INSERT.
+//! `INSERT INTO` and `INSERT OVERWRITE`.
 
-use std::sync::Arc;
-
+use arrow::array::{Array, RecordBatch};
+use arrow::compute::concat;
 use async_trait::async_trait;
-use datafusion::common::TableReference;
-use datafusion::logical_expr::LogicalPlanBuilder;
-use datafusion::sql::sqlparser::ast::Query;
-use lakewire_catalog::{Column, LockMode};
 
-use super::{target_places, widen};
-use crate::plan::{NamedTable, QueryPlan, Resolver};
-use crate::postgres::Binder;
-use crate::write::{Done, Mutation, PlannedMutation, Work};
-use crate::{Result, SqlState};
+use super::batches::{Batches, batch_of, one_row};
+use super::options::Overwrite;
+use super::truncate::empty;
+use super::upsert::{Upsert, proposed_twice};
+use super::writer::Writer;
+use crate::Result;
+use crate::plan::{Execution, Formula, NamedTable};
+use crate::postgres::change::BoundInsert;
+use crate::write::{Done, Mutation, Work};
 
-struct Insert {
-    table: NamedTable,
-    targets: Vec<usize>,
-    source: Arc<QueryPlan>,
-}
-
-pub(super) fn plan(
-    name: &TableReference,
-    columns: &[String],
-    source: Option<&Query>,
-    resolver: &Resolver,
-    binder: &Binder,
-) -> Result<PlannedMutation> {
-    let (table, state) = resolver.target(name)?;
-    let mut targets = target_places(name, &state.columns, columns)?;
-    let types: Vec<Column> = targets.iter().map(|place| state.columns.all[*place].clone()).collect();
-    let source = match source {
-        Some(query) => binder.insert_source(query.clone(), &types)?,
-        None => LogicalPlanBuilder::empty(true).build()?,
-    };
-    if source.schema().fields().len() < columns.len() {
-        return Err(SqlState::SYNTAX_ERROR.error("INSERT has more target columns than expressions"));
-    }
-    targets.truncate(source.schema().fields().len());
-    let (locks, source) =
-        (vec![(table.table.clone(), LockMode::Insert)], QueryPlan::new(source, &resolver.environment.state));
-    Ok(PlannedMutation { mutation: Box::new(Insert { table, targets, source }), locks, columns: None })
+pub(super) struct Insert {
+    pub table: NamedTable,
+    pub bound: BoundInsert,
+    pub overwrite: Option<Overwrite>,
 }
 
 #[async_trait]
 impl Mutation for Insert {
     async fn run(&self, work: &mut Work<'_>) -> Result<Done> {
-        let (mut sink, mut rows, mut count) = (work.loading_sink(&self.table)?, work.rows(&self.source), 0);
-        while let Some(batch) = rows.next().await? {
-            sink.insert(&widen(&sink.state.columns, &self.targets, batch.columns(), batch.num_rows()))?;
-            count += batch.num_rows();
+        let BoundInsert { cells, input, effect, partition, conflicts, returning } = &self.bound;
+        let mut sink = if conflicts.is_some() { work.sink(&self.table)? } else { work.loading_sink(&self.table)? };
+        match self.overwrite {
+            Some(Overwrite::Static) => empty(&mut sink, partition, work.execution())?,
+            Some(Overwrite::Dynamic) => sink.replace_written_partitions(),
+            None => {}
         }
-        work.stage(sink)?;
-        Ok(Done::tag(format!("INSERT 0 {count}")))
+        let mut writer = Writer::new(sink, Some(proposed_twice), returning.as_ref(), work);
+        let mut batches = Batches::of(input, vec![listed_rows(cells, work.execution())?], work);
+        let mut upsert = conflicts.as_ref().map(|conflicts| Upsert::new(conflicts, work));
+        while let Some(batch) = batches.next().await? {
+            match (&mut upsert, &effect.written) {
+                (Some(upsert), Some(row)) if batch.num_rows() > 0 => {
+                    upsert.propose(Formula::evaluate_all(row, &batch, work.execution())?, &mut writer, work).await?;
+                }
+                _ => writer.apply(effect, batch, work.execution())?,
+            }
+        }
+        if let Some(upsert) = upsert {
+            upsert.finish(&mut writer, work).await?;
+        }
+        writer.finish("INSERT 0", work).await
     }
+}
+
+fn listed_rows(cells: &[Vec<Formula>], execution: &Execution) -> Result<RecordBatch> {
+    let one_row = one_row()?;
+    let column = |cells: &Vec<Formula>| match &cells[..] {
+        [cell] => cell.evaluate(&one_row, execution),
+        _ => {
+            let values = Formula::evaluate_all(cells, &one_row, execution)?;
+            Ok(concat(&values.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>())?)
+        }
+    };
+    batch_of(cells.iter().map(column).collect::<Result<_>>()?, cells.first().map_or(1, Vec::len))
 }

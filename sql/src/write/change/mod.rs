@@ -1,54 +1,56 @@
-//! The statements that change rows.
+//! Runs the statements that change rows, as `postgres::change` has lowered them.
 
+mod batches;
+mod clauses;
 mod copy;
 mod insert;
+pub(crate) mod options;
+mod truncate;
+mod upsert;
+mod writer;
 
-use datafusion::common::TableReference;
-use lakewire_catalog::TableColumns;
+use lakewire_catalog::LockMode;
 
 pub use copy::CopyIn;
 pub(crate) use copy::PlannedCopy;
 
-use super::PlannedMutation;
-use crate::dialect::Change;
-use crate::plan::{Resolver, check_distinct};
+use self::clauses::Clauses;
+use self::insert::Insert;
+use self::options::WriteOptions;
+use super::{Mutation, PlannedMutation};
+use crate::Result;
+use crate::dialect::{Change, ChangeVerb};
+use crate::plan::Resolver;
 use crate::postgres::Binder;
-use crate::{Result, SqlState};
+use crate::postgres::change::{BoundChange, Duplicates, Returning};
 
 pub(crate) fn plan_change(change: &Change, resolver: &Resolver, binder: &Binder) -> Result<PlannedMutation> {
-    match change {
-        Change::Insert { table, columns, source } => insert::plan(table, columns, source.as_deref(), resolver, binder),
-    }
-}
-
-/// With no names, every column.
-fn target_places(table: &TableReference, columns: &TableColumns, names: &[String]) -> Result<Vec<usize>> {
-    if names.is_empty() {
-        return Ok((0..columns.own().len()).collect());
-    }
-    check_distinct(names.iter())?;
-    let place = |name: &String| {
-        columns.own().iter().position(|column| column.name == *name).ok_or_else(|| {
-            SqlState::UNDEFINED_COLUMN
-                .error(format!("column \"{name}\" of relation \"{}\" does not exist", table.table()))
-        })
+    let change = match change {
+        Change::Truncate { tables, partition } => return truncate::plan(tables, partition, resolver, binder),
+        Change::Rows(change) => change,
     };
-    names.iter().map(place).collect()
-}
-
-/// Rows of all the table's columns, from those of the targets.
-fn widen(
-    columns: &TableColumns,
-    targets: &[usize],
-    given: &[arrow::array::ArrayRef],
-    rows: usize,
-) -> Vec<arrow::array::ArrayRef> {
-    let column = |(place, column): (usize, &lakewire_catalog::Column)| match targets
-        .iter()
-        .position(|target| *target == place)
-    {
-        Some(source) => given[source].clone(),
-        None => arrow::array::new_null_array(&column.data_type.arrow(), rows),
-    };
-    columns.own().iter().enumerate().map(column).collect()
+    let (table, state) = resolver.target(&change.table)?;
+    let options = WriteOptions { settings: &resolver.environment.settings, columns: &state.columns };
+    let overwrites = matches!(&change.verb, ChangeVerb::Insert(insert) if insert.overwrites);
+    let duplicates = if overwrites { Duplicates::Keep } else { options.duplicates()? };
+    let locked = table.table.clone();
+    let planned =
+        |mutation: Box<dyn Mutation>, mode, columns| PlannedMutation { mutation, locks: vec![(locked, mode)], columns };
+    let columns = |returning: &Option<Returning>| returning.as_ref().map(|returning| returning.columns.clone());
+    Ok(match binder.change(change, &state.columns, duplicates)? {
+        BoundChange::Clauses(bound) => {
+            let columns = columns(&bound.returning);
+            planned(Box::new(Clauses { table, bound }), LockMode::Update, columns)
+        }
+        BoundChange::Insert(bound) => {
+            let (columns, overwrite) =
+                (columns(&bound.returning), overwrites.then(|| options.overwrite()).transpose()?);
+            let mode = match bound.conflicts {
+                _ if overwrites => LockMode::Exclusive,
+                Some(_) => LockMode::Update,
+                None => LockMode::Insert,
+            };
+            planned(Box::new(Insert { table, bound: *bound, overwrite }), mode, columns)
+        }
+    })
 }

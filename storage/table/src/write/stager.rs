@@ -117,6 +117,12 @@ impl Stager {
         by_partition.into_iter().try_for_each(|(path, chosen)| self.add(path, rows.take(chosen)?))
     }
 
+    /// The folder that each of these rows would go to, which is empty text if the table has no partitions.
+    pub fn partition_paths(&self, columns: &[ArrayRef]) -> Result<ArrayRef> {
+        let paths = keys::partition_paths(&self.view.snapshot.config, self.view.columns(), columns)?;
+        Ok(Arc::new(paths.unwrap_or_else(|| StringArray::new_repeated("", columns[0].len()))))
+    }
+
     fn keys_of(&self, row_ids: &[i64]) -> Result<ArrayRef> {
         let (storage, column) = (&self.view.snapshot.storage, HudiColumn::meta(RECORD_KEY));
         let mut keys = StringBuilder::new();

@@ -64,7 +64,7 @@ fn writers_on_two_servers_lose_nothing() {
         }
     });
     for server in [&first, &second] {
-        assert_eq!(server.wire().rows("SELECT count(*), count(DISTINCT _hoodie_commit_time) FROM t"), ["40|40"]);
+        assert_eq!(server.wire().rows("SELECT count(*), count(DISTINCT _hoodie_commit_seqno) FROM t"), ["40|40"]);
     }
     second.wire().rows("DROP TABLE t");
     assert!(error_of(&mut first.wire(), "SELECT count(*) FROM t").starts_with("42P01"));

@@ -55,7 +55,7 @@ fn a_table_that_we_cannot_read_or_write_is_refused_by_name() {
 
     fs::write(&path, format!("{properties}hoodie.table.metadata.partitions=files\n")).unwrap();
     let error = error_of(&mut server.wire(), "INSERT INTO t VALUES (2)");
-    assert!(error.starts_with("0A000 writing to a table with hoodie.table.metadata.partitions"), "{error}");
+    assert!(error.starts_with("0A000 writing to a table with a metadata table"), "{error}");
     assert_eq!(server.wire().rows("SELECT * FROM t"), ["1"]);
 
     fs::write(&path, properties.replace("table.version=9", "table.version=10")).unwrap();

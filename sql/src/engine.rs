@@ -4,15 +4,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::execution::SessionState;
-use datafusion::execution::SessionStateBuilder;
-use datafusion::execution::memory_pool::FairSpillPool;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::SessionConfig;
 use lakewire_catalog::{Catalog, Credential, Transaction};
 use lakewire_table::Storage;
 use quick_cache::sync::Cache;
 use tokio::runtime::Handle;
 
+use crate::dialect::TOKEN_BYTES;
+use crate::memory::state_within;
 use crate::plan::{Plan, PlanKey};
 use crate::session::{Environment, Session, Settings};
 use crate::{Result, SqlState, postgres};
@@ -32,6 +31,8 @@ pub struct Engine {
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) compute: Handle,
     pub(crate) plans: Cache<PlanKey, Arc<Plan>>,
+    /// The most that a client may send at once.
+    pub(crate) max_tokens: usize,
     database: String,
     /// What each environment's state is made from.
     base_state: SessionState,
@@ -53,15 +54,11 @@ impl Engine {
         options.set("datafusion.optimizer.enable_dynamic_filter_pushdown", "false")?;
         // Or a search's ten rows would be dealt out to every core.
         options.execution.use_row_number_estimates_to_optimize_partitioning = true;
-        options.execution.sort_spill_reservation_bytes =
-            options.execution.sort_spill_reservation_bytes.min(memory / 64);
-        let runtime =
-            RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(memory / 4))).build_arc()?;
-        let base_state =
-            postgres::install(SessionStateBuilder::new().with_config(config).with_runtime_env(runtime)).build();
+        let base_state = postgres::install(state_within(memory / 4, config)?).build();
 
         let (plans, environments) = (Cache::new(CACHED_PLANS), Cache::new(CACHED_ENVIRONMENTS));
-        Ok(Arc::new(Self { catalog: catalog.into(), compute, plans, database, base_state, environments }))
+        let max_tokens = memory / TOKEN_BYTES;
+        Ok(Arc::new(Self { catalog: catalog.into(), compute, plans, max_tokens, database, base_state, environments }))
     }
 
     /// `None` if there is no such role, or it has no password yet.

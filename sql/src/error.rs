@@ -84,6 +84,7 @@ impl SqlState {
     pub const OUT_OF_MEMORY: Self = Self("53200");
     pub const PROGRAM_LIMIT_EXCEEDED: Self = Self("54000");
     pub const STATEMENT_TOO_COMPLEX: Self = Self("54001");
+    pub const TOO_MANY_COLUMNS: Self = Self("54011");
     pub const OBJECT_NOT_IN_PREREQUISITE_STATE: Self = Self("55000");
     pub const CANT_CHANGE_RUNTIME_PARAM: Self = Self("55P02");
     pub const QUERY_CANCELED: Self = Self("57014");

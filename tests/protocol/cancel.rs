@@ -7,8 +7,16 @@ const CANCELED: &str = "ERROR 57014 canceling statement due to user request; rea
 #[tokio::test]
 async fn a_running_query_is_cancelled() {
     let server = Server::start();
+    let pairs = "SELECT count(*) FROM generate_series(1, 1000000) a, generate_series(1, 1000000) b";
+    cancel(&server, "SELECT max(n % 7) FROM generate_series(1, 1000000000000) AS numbers(n)").await;
+    cancel(&server, &format!("{pairs} WHERE a + b < 0")).await;
+    cancel(&server, &format!("{pairs} WHERE a % 2 = b % 2 AND a + b < 0")).await;
+    cancel(&server, &pairs.replace("count(*)", "max(a + b)")).await;
+}
+
+async fn cancel(server: &Server, sql: &str) {
     let client = server.connect().await;
-    let endless = client.simple_query("SELECT max(n % 7) FROM generate_series(1, 1000000000000) AS numbers(n)");
+    let endless = client.simple_query(sql);
     // A request that overtakes the query is ignored, so it is repeated.
     let cancel = async {
         loop {
@@ -18,7 +26,7 @@ async fn a_running_query_is_cancelled() {
     };
     let error = tokio::select! {
         result = endless => result.unwrap_err(),
-        _ = tokio::time::timeout(Duration::from_secs(60), cancel) => panic!("the query goes on"),
+        _ = tokio::time::timeout(Duration::from_secs(15), cancel) => panic!("{sql} goes on"),
     };
     assert_eq!(error.code().unwrap().code(), "57014");
 }

@@ -70,16 +70,18 @@ fn the_demo_shows_searches() {
 }
 
 #[test]
-fn the_demo_runs_again_and_keeps_the_password_and_other_tables() {
+fn the_demo_runs_again_and_keeps_the_password_and_views_on_its_tables() {
     let mut server = Server::launch(&["demo"], None);
     let password = printed_login(&server).1.unwrap();
-    log_in(&server, "postgres", &password).unwrap().rows("CREATE TABLE demo.mine AS SELECT 7 AS n");
+    log_in(&server, "postgres", &password)
+        .unwrap()
+        .rows("CREATE VIEW demo.mine AS SELECT max(id) AS n FROM demo.products");
 
     server.restart();
     let (user, passing_password) = printed_login(&server);
     let passing_password = passing_password.unwrap();
     let mut wire = log_in(&server, &user, &passing_password).unwrap();
-    assert_eq!(wire.rows("SELECT count(*) FROM demo.products; SELECT n FROM demo.mine"), ["24", "7"]);
+    assert_eq!(wire.rows("SELECT count(*) FROM demo.products; SELECT n FROM demo.mine"), ["24", "24"]);
 
     server.arguments = vec!["serve".into()];
     server.restart();

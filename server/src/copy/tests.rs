@@ -111,6 +111,21 @@ fn csv_follows_postgres() {
 }
 
 #[test]
+fn the_first_line_shows_the_encoding() {
+    let headed = CopyFormat::Csv { delimiter: b',', null: String::new(), header: true, quote: b'"', escape: b'"' };
+    for format in [headed.clone(), csv(b'"')] {
+        for (text, byte) in [("\u{feff}a,b\r\n1,x\r\n", "0xff"), ("a,b\r\n1,x\r\n", "0x00"), ("a,b", "0x00")] {
+            let utf16 = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+            let refusal = format!("22021 COPY t, line 1: invalid byte sequence for encoding \"UTF8\": {byte}");
+            assert_eq!(outcome(&format, utf16), refusal);
+        }
+    }
+    assert!(outcome(&headed, b"a,gr\xf6\xdfe\n1,x\n").starts_with("22021"));
+    assert_eq!(outcome(&headed, "\u{feff}a,b\n1,x\n"), "1|x");
+    assert_eq!(outcome(&csv(b'"'), "\u{feff}\"1\",\u{feff}\n"), "1|\u{feff}");
+}
+
+#[test]
 fn binary_follows_postgres() {
     let row = |first: &str| vec![Some(first.into()), Some("b".into())];
     let good = binary(&[row("\0\0\0\x01")]);

@@ -11,6 +11,7 @@ use super::{BATCH_BYTES, CopyReader, Sink, Target, bad_format, check_row_size};
 use crate::encoding::{parse_texts, utf8};
 
 const END_MARKER: &[u8] = b"\\.";
+const UTF8_MARK: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(PartialEq)]
 enum Stage {
@@ -24,6 +25,7 @@ pub struct TextReader {
     dialect: Dialect,
     scanner: LineScanner,
     stage: Stage,
+    is_first_row: bool,
     /// The start of a row whose end has not arrived.
     partial: Vec<u8>,
     scratch: Vec<u8>,
@@ -39,6 +41,7 @@ impl TextReader {
         Self {
             scanner: LineScanner::new(dialect.quoting),
             stage: if dialect.has_header { Stage::Header } else { Stage::Rows },
+            is_first_row: true,
             partial: Vec::new(),
             scratch: Vec::new(),
             texts: target.columns.iter().map(|_| StringBuilder::new()).collect(),
@@ -50,7 +53,15 @@ impl TextReader {
         }
     }
 
-    fn consume(&mut self, row: &[u8], line: u64, sink: &mut Sink) -> Result<()> {
+    fn consume(&mut self, mut row: &[u8], line: u64, sink: &mut Sink) -> Result<()> {
+        if mem::take(&mut self.is_first_row) {
+            // Spreadsheets begin a file with a byte-order mark, which is never meant as data.
+            row = row.strip_prefix(UTF8_MARK).unwrap_or(row);
+            let may_be_utf16 = matches!(row, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, ..] | [_, 0, ..]);
+            if self.stage == Stage::Header || may_be_utf16 {
+                utf8(row).map_err(|error| self.target.at_line(line, error).with_hint("Save the file as UTF-8."))?;
+            }
+        }
         match self.stage {
             // In CSV the marker may have been meant as data, so what follows it is not dropped in silence.
             Stage::Ended if self.dialect.quoting.is_some() && !row.is_empty() => {

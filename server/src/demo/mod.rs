@@ -46,26 +46,22 @@ async fn tour(server: &Server, password: &str) -> Result<(), tokio_postgres::Err
 async fn make_tables(client: &Client) -> Result<(), tokio_postgres::Error> {
     let dimension = THEMES.len();
     client.batch_execute("CREATE SCHEMA IF NOT EXISTS demo").await?;
-    client.batch_execute("DROP TABLE IF EXISTS demo.products; DROP TABLE IF EXISTS demo.wishes").await?;
     let create = format!(
-        "CREATE TABLE demo.products (
+        "CREATE TABLE IF NOT EXISTS demo.products (
     id int, name text, description text, price numeric(6,2), category text, embedding VECTOR({dimension})
 ) USING hudi PARTITIONED BY (category) TBLPROPERTIES (primaryKey = 'id')"
     );
-    show(client, "A Hudi table with a vector column. Each run makes demo.products and demo.wishes anew.", &create)
-        .await?;
+    show(client, "A Hudi table with a vector column. An earlier run's tables are used as they are.", &create).await?;
 
     let rows = products().zip(1..).map(|(product, id)| {
         let (name, description, price, category) = (product.name, product.description, product.price, product.category);
         format!("({id}, '{name}', '{description}', {price}, '{category}', '{}')", embed(description))
     });
-    let insert = format!("INSERT INTO demo.products VALUES {}", Vec::from_iter(rows).join(", "));
-    client.batch_execute(&insert).await?;
-    let wishes = WISHES.map(|wish| format!("('{wish}', '{}')", embed(wish))).join(", ");
-    client
-        .batch_execute(&format!("CREATE TABLE demo.wishes (wish text, embedding VECTOR({dimension})) USING hudi"))
-        .await?;
-    client.batch_execute(&format!("INSERT INTO demo.wishes VALUES {wishes}")).await?;
+    fill(client, "demo.products", &Vec::from_iter(rows)).await?;
+    let create =
+        format!("CREATE TABLE IF NOT EXISTS demo.wishes (wish text, embedding VECTOR({dimension})) USING hudi");
+    client.batch_execute(&create).await?;
+    fill(client, "demo.wishes", &WISHES.map(|wish| format!("('{wish}', '{}')", embed(wish)))).await?;
 
     let about = format!(
         "{} invented products. No model made their vectors: each element counts the description's words\n\
@@ -75,6 +71,14 @@ async fn make_tables(client: &Client) -> Result<(), tokio_postgres::Error> {
         THEMES.map(|(theme, _)| theme).join(", ")
     );
     show(client, &about, "SELECT name, description, embedding FROM demo.products ORDER BY id LIMIT 3").await
+}
+
+/// Leaves a table that has rows alone.
+async fn fill(client: &Client, table: &str, rows: &[String]) -> Result<(), tokio_postgres::Error> {
+    if client.query(&format!("SELECT 1 FROM {table} LIMIT 1"), &[]).await?.is_empty() {
+        client.batch_execute(&format!("INSERT INTO {table} VALUES {}", rows.join(", "))).await?;
+    }
+    Ok(())
 }
 
 async fn search(client: &Client) -> Result<(), tokio_postgres::Error> {

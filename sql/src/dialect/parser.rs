@@ -5,16 +5,17 @@ use std::sync::Arc;
 use datafusion::sql::sqlparser::ast::{Expr, Query};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use super::lexer::{tokenize, tokenize_at_most};
 use super::lift::lift_vectors;
-use super::tokens::{Tokens, tokenize};
-use super::{Command, Name, SetValue};
+use super::tokens::Tokens;
+use super::{Change, Command, ExplainOptions, Name, SetValue};
 use crate::{Error, Result};
 
 /// A longer statement is mostly its data, and will not be seen again.
 const MAX_SHAPE_BYTES: usize = 8 << 10;
 
 /// The first words of PostgreSQL's and Spark's other statements.
-const OTHER_STATEMENTS: &str = "ALTER ANALYZE CHECKPOINT CLOSE CLUSTER COMMENT DECLARE DESCRIBE DISCARD DO \
+const OTHER_STATEMENTS: &str = "ANALYZE CHECKPOINT CLOSE CLUSTER COMMENT DECLARE DESCRIBE DISCARD DO \
     EXECUTE FETCH GRANT IMPORT LISTEN LOAD LOCK MOVE NOTIFY PREPARE REASSIGN REFRESH REINDEX REVOKE \
     SECURITY UNLISTEN VACUUM";
 
@@ -26,8 +27,8 @@ pub struct Statement {
     pub(crate) lifted_vectors: Arc<[String]>,
 }
 
-pub(crate) fn parse_statements(sql: &str) -> Result<Vec<Statement>> {
-    let mut tokens = tokenize(sql)?.into_iter().peekable();
+pub(crate) fn parse_statements(sql: &str, max_tokens: usize) -> Result<Vec<Statement>> {
+    let mut tokens = tokenize_at_most(sql, max_tokens)?.into_iter().peekable();
     let mut statements = Vec::new();
     while tokens.peek().is_some() {
         let mut own: Vec<_> = tokens.by_ref().take_while(|token| token.token != Token::SemiColon).collect();
@@ -44,6 +45,7 @@ fn shape(tokens: &[TokenWithSpan]) -> Option<Arc<[Token]>> {
     let size = |token: &TokenWithSpan| match &token.token {
         Token::SingleQuotedString(text) | Token::EscapedStringLiteral(text) => text.len(),
         Token::DollarQuotedString(quoted) => quoted.value.len(),
+        Token::Number(digits, _) => digits.len().max(4),
         _ => 4,
     };
     (tokens.iter().map(size).sum::<usize>() <= MAX_SHAPE_BYTES)
@@ -98,6 +100,7 @@ impl Tokens<'_> {
             "CALL" => Self::call,
             "COPY" => Self::copy,
             "CREATE" => |tokens: &mut Self| tokens.create().map(Command::Ddl),
+            "ALTER" => |tokens: &mut Self| tokens.alter().map(Command::Ddl),
             "DROP" => |tokens: &mut Self| tokens.drop().map(Command::Ddl),
             "SET" => Self::set,
             "TABLE" => |tokens: &mut Self| {
@@ -106,7 +109,11 @@ impl Tokens<'_> {
                 Ok(Command::Query(parse_query(&sql)?.0.into()))
             },
             "SHOW" => |tokens: &mut Self| {
-                tokens.refuse("SHOW", &["TABLES", "INDEXES", "PARTITIONS", "CREATE", "ALL"])?;
+                if tokens.take_any(&["INDEXES FROM", "INDEXES IN"]) {
+                    tokens.take("TABLE");
+                    return tokens.name().map(Command::ShowIndexes);
+                }
+                tokens.refuse("SHOW", &["TABLES", "PARTITIONS", "CREATE", "ALL"])?;
                 tokens.setting_name().map(Command::Show)
             },
             "RESET" => |tokens: &mut Self| tokens.all_or(Self::setting_name).map(Command::Reset),
@@ -142,8 +149,12 @@ impl Tokens<'_> {
                 Ok(())
             })?;
         }
-        self.refuse("EXPLAIN", &["VERBOSE", "INSERT", "CREATE", "UPDATE", "DELETE", "MERGE"])?;
-        Ok(Command::Explain { query: self.query()?, analyze, summary: summary.unwrap_or(analyze) })
+        self.refuse("EXPLAIN", &["VERBOSE", "CREATE"])?;
+        let summary = summary.unwrap_or(analyze);
+        if self.sees_change() && !self.sees("TRUNCATE") {
+            return Ok(Command::Change(Change::Rows(self.row_change()?, Some(ExplainOptions { analyze, summary }))));
+        }
+        Ok(Command::Explain { query: self.query()?, analyze, summary })
     }
 
     fn setting_name(&mut self) -> Result<String> {

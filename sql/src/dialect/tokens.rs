@@ -1,55 +1,29 @@
 //! A cursor over one statement's tokens, in the terms of our own grammar.
 
 use datafusion::sql::sqlparser::ast::Query;
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
-use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
 use super::Name;
-use super::grammar::Grammar;
+use super::depth::check_depth;
+use super::lexer::offset;
 use crate::{Error, Result, SqlState};
 
 /// PostgreSQL's limit. It cuts a longer name short, where we refuse it.
-const MAX_NAME_BYTES: usize = 63;
-/// Operators in one chain, as in `a OR b OR ...`. Each deepens the tree, which is walked by recursion.
-const MAX_CHAIN: usize = 4000;
+pub(crate) const MAX_NAME_BYTES: usize = 63;
 
-/// Without white space and comments.
-pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
-    let tokens = Tokenizer::new(&Grammar, sql).tokenize_with_location();
-    let mut tokens =
-        tokens.map_err(|error| SqlState::SYNTAX_ERROR.error(format!("syntax error: {}", error.message)))?;
-    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    Ok(tokens)
-}
-
-/// The parser limits nesting, but builds chains in a loop, however long.
-fn check_chains(tokens: &[TokenWithSpan]) -> Result<()> {
-    use datafusion::sql::sqlparser::keywords::Keyword::{
-        AND, AT, BETWEEN, COLLATE, EXCEPT, ILIKE, IN, INTERSECT, IS, JOIN, LIKE, NOTNULL, OPERATOR, OR, SIMILAR, UNION,
-    };
-    // The links of the open chain, at each level of brackets; and those that no comma ends.
-    let (mut outer, mut links, mut open, mut lasting) = (Vec::new(), 0, 0, 0);
-    for token in tokens {
-        match &token.token {
-            Token::LParen | Token::LBracket => outer.push(std::mem::take(&mut links)),
-            Token::RParen | Token::RBracket => open -= std::mem::replace(&mut links, outer.pop().unwrap_or(0)),
-            Token::Comma => open -= std::mem::take(&mut links),
-            Token::Word(word) if matches!(word.keyword, UNION | INTERSECT | EXCEPT | JOIN) => lasting += 1,
-            Token::Word(word)
-                if !matches!(
-                    word.keyword,
-                    AND | OR | IS | IN | LIKE | ILIKE | SIMILAR | BETWEEN | AT | COLLATE | NOTNULL | OPERATOR
-                ) => {}
-            Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_) | Token::Period => {}
-            _ => (links, open) = (links + 1, open + 1),
-        }
-        if open + lasting > MAX_CHAIN {
-            return Err(
-                SqlState::STATEMENT_TOO_COMPLEX.error(format!("the statement chains more than {MAX_CHAIN} operators"))
-            );
-        }
-    }
-    Ok(())
+/// Drops the `ONLY` before a table, as no table has children, and refuses what the parser would misread.
+fn adapt(tokens: &mut Vec<TokenWithSpan>) -> Result<()> {
+    use Keyword::{BETWEEN, FROM, JOIN, NoKeyword, ONLY, SYMMETRIC, UPDATE};
+    let (mut before, mut is_symmetric) = (NoKeyword, false);
+    tokens.retain(|token| {
+        let keyword = if let Token::Word(word) = &token.token { word.keyword } else { NoKeyword };
+        let pair = (std::mem::replace(&mut before, keyword), keyword);
+        is_symmetric |= pair == (BETWEEN, SYMMETRIC);
+        !matches!(pair, (FROM | JOIN | UPDATE, ONLY))
+    });
+    if is_symmetric { Err(Error::unsupported("BETWEEN SYMMETRIC")) } else { Ok(()) }
 }
 
 pub(super) struct Tokens<'a> {
@@ -60,10 +34,11 @@ pub(super) struct Tokens<'a> {
 }
 
 impl<'a> Tokens<'a> {
-    pub fn new(sql: &'a str, tokens: Vec<TokenWithSpan>) -> Result<Self> {
-        check_chains(&tokens)?;
+    pub fn new(sql: &'a str, mut tokens: Vec<TokenWithSpan>) -> Result<Self> {
+        check_depth(&tokens)?;
+        adapt(&mut tokens)?;
         let end = tokens.last().map_or(Location::empty(), |last| last.span.end);
-        Ok(Self { parser: Parser::new(&Grammar).with_tokens_with_locations(tokens), sql, end })
+        Ok(Self { parser: super::grammar::parser(tokens), sql, end })
     }
 
     pub fn peek(&self) -> &Token {
@@ -210,12 +185,7 @@ impl<'a> Tokens<'a> {
 
     /// The statement's text from the next token on.
     pub fn remaining_text(&self) -> &'a str {
-        let offset = |Location { line, column }| {
-            let start: usize =
-                self.sql.split_inclusive('\n').take((line as usize).saturating_sub(1)).map(str::len).sum();
-            start
-                + self.sql[start..].chars().take((column as usize).saturating_sub(1)).map(char::len_utf8).sum::<usize>()
-        };
+        let offset = |location| offset(self.sql, location);
         &self.sql[offset(self.parser.peek_token_ref().span.start)..offset(self.end)]
     }
 }

@@ -14,10 +14,14 @@ use datafusion::physical_plan::execution_plan::reset_plan_states;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
+use parking_lot::Mutex;
 
 use super::Execution;
 use super::interrupt::interruptible;
 use crate::{Error, Result};
+
+/// The plans that a statement has run, for `EXPLAIN ANALYZE`.
+pub(crate) type PlanLog = Arc<Mutex<Vec<Arc<dyn ExecutionPlan>>>>;
 
 pub(crate) struct QueryPlan {
     logical: LogicalPlan,
@@ -33,8 +37,20 @@ impl QueryPlan {
 
     /// Nothing happens until the stream is read.
     pub fn stream(self: &Arc<Self>, context: Arc<TaskContext>) -> BoxStream<'static, Result<RecordBatch>> {
+        self.logged_stream(context, None)
+    }
+
+    pub fn logged_stream(
+        self: &Arc<Self>,
+        context: Arc<TaskContext>,
+        log: Option<PlanLog>,
+    ) -> BoxStream<'static, Result<RecordBatch>> {
         let plan = self.clone();
-        let start = async move { Self::run(plan.physical(&Execution::of(&context)).await?, context) };
+        let start = async move {
+            let physical = plan.physical(&Execution::of(&context)).await?;
+            log.inspect(|log| log.lock().push(physical.clone()));
+            Self::run(physical, context)
+        };
         start.try_flatten_stream().boxed()
     }
 

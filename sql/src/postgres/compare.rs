@@ -15,6 +15,7 @@ use super::functions::{compare_arrays, no_operator, quantified};
 use super::kernel::{Kernel, strict};
 use super::numeric;
 use super::scope::Scope;
+use super::size::{check_copyable, check_entries};
 use super::type_names::array_of;
 use super::typed::{Typed, binary, join_all};
 use crate::{Error, Result, SqlState};
@@ -49,30 +50,49 @@ impl Scope<'_> {
         if left.len() != right.len() {
             return Err(SqlState::SYNTAX_ERROR.error("unequal number of entries in row expressions"));
         }
-        let each =
-            |operator| left.iter().zip(right).map(|(a, b)| self.compare(a, operator, b)).collect::<Result<Vec<_>>>();
+        check_entries("ROW expressions", left.len())?;
+        let pair = |a, operator, b| self.compare(a, operator, b).and_then(copyable);
+        let each = |operator| left.iter().zip(right).map(|(a, b)| pair(a, operator, b)).collect::<Result<Vec<_>>>();
         let strictly = match operator {
             Eq | IsNotDistinctFrom => return Ok(join_all(each(operator)?, And)),
             NotEq | IsDistinctFrom => return Ok(join_all(each(operator)?, Or)),
             Lt | LtEq => Lt,
             _ => Gt,
         };
-        // The first pair that differs decides.
-        let last = each(operator)?.pop().unwrap_or_default();
-        let earlier = each(strictly)?.into_iter().zip(each(Eq)?).rev().skip(1);
-        Ok(earlier.fold(last, |rest, (decides, ties)| decides.or(ties.and(rest))))
+        let mut decides = each(strictly)?;
+        decides.pop();
+        decides.extend(each(operator)?.pop());
+        Ok(first_difference(&decides, &each(Eq)?))
     }
 
     pub fn in_list(&self, left: &ast::Expr, list: &[ast::Expr], negated: bool) -> Result<Expr> {
         if list.len() > 1 && !matches!(left, ast::Expr::Tuple(_)) {
             let (value, items) = (self.expr(left)?, self.exprs(list)?);
+            check_copyable(&value.expr)?;
             if let Ok(ty) = common_type("IN", items.iter().chain([&value])) {
                 return self.binder.in_list(value, items, &ty, negated);
             }
         }
         let (test, join) = if negated { (Operator::NotEq, Operator::And) } else { (Operator::Eq, Operator::Or) };
-        Ok(join_all(list.iter().map(|item| self.compare(left, test, item)).collect::<Result<_>>()?, join))
+        Ok(join_all(
+            list.iter().map(|item| self.compare(left, test, item).and_then(copyable)).collect::<Result<_>>()?,
+            join,
+        ))
     }
+}
+
+fn copyable(expr: Expr) -> Result<Expr> {
+    check_copyable(&expr).map(|()| expr)
+}
+
+/// The first pair of two rows that does not tie decides. By halves, so that a wide row makes no deep tree.
+fn first_difference(decides: &[Expr], ties: &[Expr]) -> Expr {
+    let half = decides.len() / 2;
+    if half == 0 {
+        return decides.first().cloned().unwrap_or_default();
+    }
+    let rest = first_difference(&decides[half..], &ties[half..]);
+    first_difference(&decides[..half], ties).or(join_all(ties[..half].to_vec(), Operator::And).and(rest))
 }
 
 impl Binder {

@@ -14,21 +14,23 @@ use super::inspect::check_repeatable;
 use super::literal::{number, signed_number};
 use super::precedence::regroup;
 use super::scope::{Scope, identifier};
+use super::size::check_copyable;
 use super::type_names::{Spelling, sql_type};
 use super::typed::{Typed, join_all, lazy_case};
 use crate::{Error, Result, SqlState};
 
 /// The parser limits nesting, but not chains such as `a + b + ...`, which each later step walks by recursion.
 const MAX_CHAIN: usize = 256;
-/// Other chains, such as one of casts, are also bound by recursion.
-const MAX_DEPTH: usize = 128;
+/// Other chains, such as one of casts, are also bound by recursion. Each level counts as so many operators.
+const LEVEL: usize = 4;
+const MAX_DEPTH: usize = 128 * LEVEL;
 
 impl Scope<'_> {
     pub fn expr(&self, expr: &ast::Expr) -> Result<Typed> {
-        if self.depth == MAX_DEPTH {
+        if self.depth >= MAX_DEPTH {
             return Err(too_complex());
         }
-        Scope { depth: self.depth + 1, ..*self }.term(expr)
+        Scope { depth: self.depth + LEVEL, ..*self }.term(expr)
     }
 
     fn term(&self, expr: &ast::Expr) -> Result<Typed> {
@@ -167,8 +169,9 @@ impl Scope<'_> {
         if steps.len() > MAX_CHAIN {
             return Err(too_complex());
         }
-        steps.into_iter().rev().try_fold(self.expr(expr)?, |left, (op, right)| {
-            let right = self.expr(right)?;
+        let below = Scope { depth: self.depth + steps.len(), ..*self };
+        steps.into_iter().rev().try_fold(below.expr(expr)?, |left, (op, right)| {
+            let right = below.expr(right)?;
             let symbol = match op {
                 BinaryOperator::PGCustomBinaryOperator(path) => path.join(".").replace("pg_catalog.", ""),
                 _ => op.to_string(),
@@ -193,8 +196,9 @@ impl Scope<'_> {
             IsDistinctFrom(left, right) => self.compare(left, Operator::IsDistinctFrom, right)?,
             IsNotDistinctFrom(left, right) => self.compare(left, Operator::IsNotDistinctFrom, right)?,
             Between { expr, negated, low, high } => {
-                let within = self.compare(expr, Operator::GtEq, low)?.and(self.compare(expr, Operator::LtEq, high)?);
-                negate(within, negated)
+                let from = self.compare(expr, Operator::GtEq, low)?;
+                check_copyable(&from)?;
+                negate(from.and(self.compare(expr, Operator::LtEq, high)?), negated)
             }
             InList { expr, list, negated } => self.in_list(expr, list, *negated)?,
             Exists { subquery, negated } => self.exists(subquery, *negated, filtering)?,

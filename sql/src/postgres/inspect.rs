@@ -6,7 +6,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::{Expr, LogicalPlan, Subquery};
 
-use super::errors::too_complex;
+use super::size::check_copyable;
 use crate::{Error, Result};
 
 pub(super) fn subquery_of(expr: &Expr) -> Option<&Subquery> {
@@ -68,17 +68,11 @@ pub(super) fn free_references(plan: &LogicalPlan) -> Result<Vec<Expr>> {
     Ok(free)
 }
 
-/// For an operand that `construct` computes more than once. Nesting such constructs doubles the expression each time.
+/// For an operand that `construct` computes more than once.
 pub(super) fn check_repeatable(expr: &Expr, construct: &str) -> Result<()> {
-    const MAX_PARTS: usize = 10_000;
-    let mut parts = 0;
-    let too_large = expr.exists(|_| {
-        parts += 1;
-        Ok(parts > MAX_PARTS)
-    });
-    match too_large? {
-        true => Err(too_complex()),
-        false if is_volatile(expr) => Err(Error::unsupported(format_args!("a volatile operand of {construct}"))),
+    check_copyable(expr)?;
+    match is_volatile(expr) {
+        true => Err(Error::unsupported(format_args!("a volatile operand of {construct}"))),
         false => Ok(()),
     }
 }

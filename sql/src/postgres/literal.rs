@@ -12,6 +12,7 @@ use super::numeric;
 use super::scope::Scope;
 use super::type_names::array_of;
 use super::typed::Typed;
+use crate::dialect::{packed_numbers, unpacked};
 use crate::{Error, Result, SqlState};
 
 impl Scope<'_> {
@@ -54,6 +55,9 @@ impl Scope<'_> {
     }
 
     pub fn array(&self, elements: &[ast::Expr]) -> Result<Typed> {
+        if let Some(elements) = unpacked(elements) {
+            return self.array(&elements);
+        }
         if elements.is_empty() {
             return Err(SqlState::INDETERMINATE_DATATYPE
                 .error("cannot determine type of empty array")
@@ -82,12 +86,13 @@ impl Scope<'_> {
         };
         // Most of a large INSERT is the numbers of vectors, which need not be numerics on the way.
         if ty == SqlType::Double
-            && let Some(numbers) = elements.iter().map(finite_number).collect::<Option<Vec<_>>>()
+            && let Some(numbers) = finite_numbers(elements)
         {
             let list = ListArray::from_iter_primitive::<Float64Type, _, _>([Some(numbers.into_iter().map(Some))]);
             return Ok(Typed::constant(ScalarValue::List(list.into()), SqlType::array_of(ty)));
         }
-        let values = elements.iter().map(|element| {
+        let unpacked = unpacked(elements);
+        let values = unpacked.as_ref().unwrap_or(elements).iter().map(|element| {
             let value = self.expr(element)?;
             array_of(value.sql_type().clone())?;
             self.binder.cast(value, &ty, how, None)
@@ -123,10 +128,25 @@ fn digits(expr: &ast::Expr) -> Option<&str> {
     }
 }
 
+fn finite_numbers(elements: &[ast::Expr]) -> Option<Vec<f64>> {
+    let signed = |text: &str| match text.strip_prefix('-') {
+        Some(digits) => Some(0.0 - finite(digits)?),
+        None => finite(text),
+    };
+    match packed_numbers(elements) {
+        Some(numbers) => numbers.map(signed).collect(),
+        None => elements.iter().map(finite_number).collect(),
+    }
+}
+
+fn finite(digits: &str) -> Option<f64> {
+    digits.parse().ok().filter(|value: &f64| value.is_finite())
+}
+
 fn finite_number(expr: &ast::Expr) -> Option<f64> {
     match expr {
         // A numeric has no negative zero.
         ast::Expr::UnaryOp { op: ast::UnaryOperator::Minus, expr } => Some(0.0 - finite_number(expr)?),
-        _ => digits(expr)?.parse().ok().filter(|value: &f64| value.is_finite()),
+        _ => finite(digits(expr)?),
     }
 }

@@ -130,7 +130,7 @@ pub(super) struct Scope<'a> {
     pub named_windows: &'a [ast::NamedWindowDefinition],
     /// See [`Source::order`].
     pub order: &'a [SortExpr],
-    /// How many expressions enclose this place.
+    /// How deep in expressions this place lies.
     pub depth: usize,
 }
 

@@ -8,8 +8,6 @@ use datafusion::common::{Column, NullHandling, UnnestOptions};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, SortExpr, Window, lit};
 use datafusion::sql::sqlparser::ast::{self, SelectItem, SelectItemQualifiedWildcardKind};
 
-use lakewire_catalog::SqlType;
-
 use super::column_name::column_name;
 use super::compare::sort_key;
 use super::errors::refuse;
@@ -214,7 +212,6 @@ fn check_alias(value: &Typed, alias: &ast::Ident) -> Result<()> {
     let bare = if alias.quote_style.is_none() { identifier(alias) } else { String::new() };
     let is_radix = bare.starts_with(['b', 'o']) && bare[1..].replace('_', "").parse::<u128>().is_ok();
     refuse(&[
-        (bare == "isnull" && value.ty != Some(SqlType::Boolean), "ISNULL for IS NULL"),
         (is_radix && value.expr == lit(0), "a binary or octal literal"),
         (alias.quote_style == Some('\''), "a string after a value"),
     ])

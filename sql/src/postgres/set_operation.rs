@@ -10,10 +10,11 @@ use lakewire_catalog::{Column, SqlType};
 use super::coerce::common_type;
 use super::rows::{Rows, deduplicate, number_rows, one_row, peer_keys};
 use super::scope::Scope;
+use super::size::check_plan;
 use crate::{Error, Result, SqlState};
 
 impl Scope<'_> {
-    /// Walks a chain of operations in a loop, as generated queries have thousands.
+    /// Walks a chain of operations in a loop, as generated queries have hundreds.
     pub fn set_operations(&self, mut body: &SetExpr) -> Result<Rows> {
         let mut steps = Vec::new();
         while let SetExpr::SetOperation { left, op, set_quantifier, right } = body {
@@ -28,6 +29,7 @@ impl Scope<'_> {
                 operands.push(self.body(operand)?);
             }
             result = self.combine(run[0].0, run[0].1, operands)?;
+            check_plan(&result.plan)?;
         }
         Ok(result)
     }

@@ -91,8 +91,7 @@ impl Scope<'_> {
         for (position, argument) in arguments.iter().enumerate() {
             let (position, value) = match argument {
                 FunctionArg::Unnamed(value) => (Some(position), value),
-                FunctionArg::Named { name, arg, .. }
-                | FunctionArg::ExprNamed { name: ast::Expr::Identifier(name), arg, .. } => {
+                FunctionArg::Named { name, arg, .. } => {
                     (names.iter().position(|known| *known == identifier(name)), arg)
                 }
                 FunctionArg::ExprNamed { arg, .. } => (None, arg),

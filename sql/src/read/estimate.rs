@@ -10,12 +10,7 @@ use super::Conditions;
 const KEYS_PER_TABLE: usize = 1000;
 
 /// `None` unless the conditions give every column of an index one value, or a list of them.
-pub(super) fn looked_up_rows(
-    conditions: &Conditions,
-    columns: &TableColumns,
-    indexes: &[IndexSpec],
-    table_rows: usize,
-) -> Option<usize> {
+pub(super) fn looked_up_rows(conditions: &Conditions, columns: &TableColumns, table_rows: usize) -> Option<usize> {
     let choices = |name: &String| {
         let is_column =
             |expr: &Expr| conditions.compared_place(expr).is_some_and(|at| columns.stored[at].name == *name);
@@ -27,7 +22,7 @@ pub(super) fn looked_up_rows(
         let for_each_key = if is_key { 1 } else { table_rows.div_ceil(KEYS_PER_TABLE) };
         index.columns.iter().try_fold(for_each_key, |rows, name| Some(rows.saturating_mul(choices(name)?)))
     };
-    Some(indexes.iter().filter_map(rows).min()?.min(table_rows))
+    Some(columns.indexes.iter().filter_map(rows).min()?.min(table_rows))
 }
 
 /// How many values a condition leaves a column.

@@ -17,7 +17,6 @@ use datafusion::physical_plan::ExecutionPlan;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use lakewire_catalog::{TableColumns, TableState};
-use lakewire_table::index::IndexSpec;
 use lakewire_table::read::{Filter, Predicate, Scan, ScanRequest};
 
 use super::constants::stored_values;
@@ -45,7 +44,6 @@ pub(crate) fn scan(table: NamedTable, qualifier: &str, state: TableState) -> Res
 pub(crate) struct TableRead {
     pub table: NamedTable,
     pub columns: Arc<TableColumns>,
-    indexes: Arc<[IndexSpec]>,
     schema: SchemaRef,
     estimated_rows: usize,
     /// `None` for the table as the statement sees it.
@@ -61,11 +59,9 @@ impl TableRead {
             field
         });
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        // Of two that serve as well, a scan takes the first.
-        let indexes = state.columns.indexes.clone();
-        let least_rows = if indexes.is_empty() { 0 } else { MIN_INDEXED_ROWS };
+        let least_rows = if state.columns.indexes.is_empty() { 0 } else { MIN_INDEXED_ROWS };
         let estimated_rows = least_rows.max(state.view.estimated_rows() as usize);
-        Self { table, schema, columns: state.columns, indexes, estimated_rows, version: None }
+        Self { table, schema, columns: state.columns, estimated_rows, version: None }
     }
 
     pub fn with_version(self, version: Version) -> Self {
@@ -73,7 +69,8 @@ impl TableRead {
     }
 
     pub fn plan(self, qualifier: &str) -> Result<LogicalPlan> {
-        Ok(LogicalPlanBuilder::scan(TableReference::bare(qualifier), provider_as_source(Arc::new(self)), None)?.build()?)
+        Ok(LogicalPlanBuilder::scan(TableReference::bare(qualifier), provider_as_source(Arc::new(self)), None)?
+            .build()?)
     }
 
     /// Prunes the execution's snapshot, once in a run. The conditions apply in order.
@@ -99,7 +96,7 @@ impl TableRead {
                 view,
                 columns: self.columns.stored.clone(),
                 filter,
-                indexes: self.indexes.clone(),
+                indexes: self.columns.indexes.clone(),
                 counters: run.counters.clone(),
                 is_cancelled: Box::new(move || cancel.is_cancelled()),
             })?)
@@ -161,7 +158,7 @@ impl TableProvider for TableRead {
         let schema = Arc::new(DFSchema::try_from(self.schema.clone())?);
         let conditions =
             Conditions { exprs: unnormalize_cols(filters.iter().cloned()), schema, places: every_column.into() };
-        let looked_up = looked_up_rows(&conditions, &self.columns, &self.indexes, self.estimated_rows);
+        let looked_up = looked_up_rows(&conditions, &self.columns, self.estimated_rows);
         let rows_to_read = looked_up.unwrap_or(self.estimated_rows);
         Ok(ReadNode::plan(TableScan {
             schema: Arc::new(self.schema.project(&projection)?),

@@ -1,5 +1,6 @@
 //! The names in a warehouse, the SQL types of their columns, and transactions across its tables.
 
+mod bindings;
 mod catalog;
 mod commit;
 mod definition;
@@ -14,11 +15,12 @@ mod transaction;
 mod types;
 mod view;
 
+pub use bindings::{Binding, Reading, SeenColumn, View};
 pub use catalog::Catalog;
 pub use definition::{Definition, Index, IndexKind};
 pub use error::{Error, Result};
 pub use locks::LockMode;
-pub use names::{Credential, Names, Relation, RelationKind, RelationName, Role, TableEntry, View};
+pub use names::{Credential, Names, Relation, RelationKind, RelationName, Role, TableEntry};
 pub use new_table::TableRequest;
 pub use table::{CatalogTable, TableColumns, TableState};
 pub use transaction::{Isolation, Savepoint, Transaction};

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Column, Error, Result};
+use crate::{Binding, Error, Result, SeenColumn, View};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RelationName {
@@ -66,17 +66,6 @@ pub enum Folder {
     Managed(String),
     /// Named by `LOCATION`. Dropping the table keeps it.
     External(String),
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct View {
-    /// The query as it was typed.
-    pub sql: String,
-    pub columns: Vec<Column>,
-    /// What the query's names meant when the view was made; later changes of `search_path` do not move them.
-    pub dependencies: BTreeSet<RelationName>,
-    /// The schemas in which it looked for them.
-    pub search_path: Vec<String>,
 }
 
 /// What SCRAM-SHA-256 needs to check a password.
@@ -157,10 +146,8 @@ impl Names {
     }
 
     pub fn table_of_index(&self, index: &RelationName) -> Option<RelationName> {
-        let (id, _) = self.indexes.iter().find(|(id, names)| {
-            names.contains(&index.name) && self.name_of(id).is_some_and(|table| table.schema == index.schema)
-        })?;
-        self.name_of(id)
+        let holders = self.indexes.iter().filter(|(_, names)| names.contains(&index.name));
+        holders.filter_map(|(id, _)| self.name_of(id)).find(|table| table.schema == index.schema)
     }
 
     fn name_of(&self, table_id: &str) -> Option<RelationName> {
@@ -184,7 +171,7 @@ impl Names {
     }
 
     pub fn create_view(&mut self, name: &RelationName, view: View, or_replace: bool) -> Result<()> {
-        if let Some(missing) = view.dependencies.iter().find(|needed| self.relation(needed).is_none()) {
+        if let Some(missing) = view.dependencies().find(|needed| self.relation(needed).is_none()) {
             return Err(Error::NoRelation(missing.to_string()));
         }
         if let Some(old) = self.relation(name).filter(|_| or_replace) {
@@ -192,7 +179,8 @@ impl Names {
             if !view.columns.starts_with(&old.columns) {
                 return Err(Error::InvalidDefinition("cannot drop, rename or retype the columns of a view".into()));
             }
-            if !self.with_dependents(BTreeSet::from([name.clone()])).is_disjoint(&view.dependencies) {
+            let dependents = self.with_dependents(BTreeSet::from([name.clone()]));
+            if view.dependencies().any(|needed| dependents.contains(needed)) {
                 return Err(Error::InvalidDefinition(format!("view \"{}\" would depend on itself", name.name)));
             }
             self.remove(name);
@@ -200,10 +188,51 @@ impl Names {
         self.add(name, Relation::View(view))
     }
 
+    /// Within its schema. The views on it follow.
+    pub fn rename(&mut self, name: &RelationName, to: &str) -> Result<()> {
+        let to = name.sibling(to);
+        self.check_free(&to)?;
+        let relation = self.remove(name).ok_or_else(|| Error::NoRelation(name.name.clone()))?;
+        self.bindings_to(name).for_each(|(_, binding)| binding.relation = to.clone());
+        self.add(&to, relation)
+    }
+
+    /// Tells the views on a table the new names of its columns, and the `unaffected` ones to do without the `lost`.
+    pub fn follow_columns(
+        &mut self,
+        table: &RelationName,
+        renames: &[(String, String)],
+        lost: &[String],
+        unaffected: &[RelationName],
+    ) {
+        for (view, binding) in self.bindings_to(table) {
+            for SeenColumn { name_now, .. } in &mut binding.columns {
+                name_now.take_if(|name| lost.contains(name) && unaffected.contains(&view));
+                if let Some((_, new)) = renames.iter().find(|(old, _)| name_now.as_ref() == Some(old)) {
+                    *name_now = Some(new.clone());
+                }
+            }
+        }
+    }
+
+    /// Each with the name of its view.
+    fn bindings_to(&mut self, target: &RelationName) -> impl Iterator<Item = (RelationName, &mut Binding)> {
+        let mut found = Vec::new();
+        for (schema, relations) in &mut self.schemas {
+            for (name, relation) in relations {
+                let Relation::View(view) = relation else { continue };
+                let name = RelationName { schema: schema.clone(), name: name.clone() };
+                let bindings = view.bindings.values_mut().filter(|binding| binding.relation == *target);
+                found.extend(bindings.map(|binding| (name.clone(), binding)));
+            }
+        }
+        found.into_iter()
+    }
+
     /// The relations and all the views that stand on them.
-    fn with_dependents(&self, mut found: BTreeSet<RelationName>) -> BTreeSet<RelationName> {
+    pub fn with_dependents(&self, mut found: BTreeSet<RelationName>) -> BTreeSet<RelationName> {
         loop {
-            let stands_on_found = |relation: &Relation| matches!(relation, Relation::View(view) if !view.dependencies.is_disjoint(&found));
+            let stands_on_found = |relation: &Relation| matches!(relation, Relation::View(view) if view.dependencies().any(|needed| found.contains(needed)));
             let more: Vec<_> = self
                 .relations()
                 .filter(|(name, relation)| stands_on_found(relation) && !found.contains(name))

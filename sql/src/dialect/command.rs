@@ -29,6 +29,7 @@ pub(crate) enum Command {
     /// `None` is ALL.
     Reset(Option<String>),
     Show(String),
+    ShowIndexes(Name),
     Deallocate(Option<String>),
     Transaction(TransactionCommand),
     /// `SET SESSION CHARACTERISTICS`.

@@ -1,15 +1,18 @@
 //! Finds what a statement's names stand for, and remembers what it found.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::common::{Column as PlanColumn, TableReference};
 use datafusion::logical_expr::planner::RelationPlannerContext;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{self, FunctionArg};
-use lakewire_catalog::{CatalogTable, CatalogView, Relation, RelationName, SqlType, TableState, View};
+use lakewire_catalog::{
+    Binding, CatalogTable, CatalogView, Reading, Relation, RelationName, SeenColumn, SqlType, TableState, View,
+};
 use parking_lot::Mutex;
 
+use super::seen::as_seen;
 use crate::call::CallSite;
 use crate::dialect::parse_query;
 use crate::postgres::{Binder, Relations};
@@ -38,9 +41,16 @@ pub(crate) struct Resolver {
     pub lifted_vectors: Option<Arc<[String]>>,
     depth: usize,
     /// The relations named, but not those that their views name.
-    named: Arc<Mutex<BTreeSet<RelationName>>>,
+    named: Arc<Mutex<Named>>,
     /// Every table read, as it was when planned.
     tables: Arc<Mutex<TableStates>>,
+}
+
+#[derive(Default)]
+struct Named {
+    /// By the name as it was written.
+    relations: BTreeMap<String, (RelationName, Reading)>,
+    reading: Reading,
 }
 
 /// A resolver as a cached plan may keep it, for planning during a run: with nothing of the statement that made it.
@@ -89,8 +99,22 @@ impl Resolver {
         Binder::new(self.environment.state.clone(), Arc::new(self.clone()), declared)
     }
 
-    pub fn named(&self) -> BTreeSet<RelationName> {
-        self.named.lock().clone()
+    /// What the names so far have meant, for a view to keep.
+    pub fn bindings(&self) -> Result<BTreeMap<String, Binding>> {
+        let seen = |column: &lakewire_catalog::Column| SeenColumn {
+            column: column.clone(),
+            name_now: Some(column.name.clone()),
+        };
+        let bind = |(written, (relation, reading)): (String, (RelationName, Reading))| {
+            let columns = match self.catalog.names.relation(&relation).expect("it was found there") {
+                Relation::View(view) => view.columns.iter().map(seen).collect(),
+                Relation::Table(entry) => {
+                    self.catalog.state_of(&self.catalog.table(entry))?.columns.own().iter().map(seen).collect()
+                }
+            };
+            Ok((written, Binding { relation, columns, reading }))
+        };
+        self.named.lock().relations.clone().into_iter().map(bind).collect()
     }
 
     pub fn take_tables(&self) -> TableStates {
@@ -106,20 +130,36 @@ impl Resolver {
         }
     }
 
+    /// What a name may stand for, in the order to try.
+    pub fn candidates(&self, name: &TableReference) -> Result<Vec<RelationName>> {
+        self.check_database(name)?;
+        if let Some(binding) = self.binding(name) {
+            return Ok(vec![binding.relation.clone()]);
+        }
+        let path = self.view.as_ref().map_or(&self.environment.search_path, |view| &view.search_path);
+        let in_schema = |schema: &str| RelationName { schema: schema.into(), name: name.table().into() };
+        Ok(name
+            .schema()
+            .map_or_else(|| path.iter().map(|schema| in_schema(schema)).collect(), |schema| vec![in_schema(schema)]))
+    }
+
+    /// What the name meant to the view that is being planned.
+    fn binding(&self, name: &TableReference) -> Option<&Binding> {
+        self.view.as_ref()?.bindings.get(&name.to_quoted_string())
+    }
+
     /// `None` if there is no such relation.
     pub fn find(&self, name: &TableReference) -> Result<Option<(RelationName, &Relation)>> {
-        self.check_database(name)?;
-        let path = self.view.as_ref().map_or(&self.environment.search_path, |view| &view.search_path);
-        let schemas: Vec<&str> =
-            name.schema().map_or_else(|| path.iter().map(String::as_str).collect(), |schema| vec![schema]);
-        let candidates =
-            schemas.into_iter().map(|schema| RelationName { schema: schema.into(), name: name.table().into() });
-        let mut existing: Vec<_> = candidates
-            .filter_map(|found| self.catalog.names.relation(&found).map(|relation| (found, relation)))
-            .collect();
-        // A view keeps what its names meant. Only a filter whose text it computes can bring new ones.
-        existing.sort_by_key(|(found, _)| self.view.as_ref().is_some_and(|view| !view.dependencies.contains(found)));
-        Ok(existing.into_iter().next())
+        let mut candidates = self.candidates(name)?.into_iter();
+        Ok(candidates.find_map(|found| self.catalog.names.relation(&found).map(|relation| (found, relation))))
+    }
+
+    /// Notes that the relations named meanwhile are read in this way.
+    fn reading<T>(&self, reading: Reading, plan: impl FnOnce() -> T) -> T {
+        let outer = std::mem::replace(&mut self.named.lock().reading, reading);
+        let planned = plan();
+        self.named.lock().reading = outer;
+        planned
     }
 
     fn require(&self, name: &TableReference) -> Result<(RelationName, &Relation)> {
@@ -128,7 +168,9 @@ impl Resolver {
             true => Error::unsupported(format!("the system catalog {name}")),
             false => lakewire_catalog::Error::NoRelation(name.to_string()).into(),
         })?;
-        self.named.lock().insert(found.clone());
+        let Named { relations, reading } = &mut *self.named.lock();
+        let (_, known) = relations.entry(name.to_quoted_string()).or_insert((found.clone(), *reading));
+        *known = (*reading).max(*known);
         Ok((found, relation))
     }
 
@@ -165,7 +207,7 @@ impl Resolver {
         read::scan(NamedTable { name: path.into(), table: table.clone() }, "path", self.state_of(&table)?)
     }
 
-    fn plan_view(&self, name: &RelationName, view: &View) -> Result<LogicalPlan> {
+    pub fn plan_view(&self, name: &RelationName, view: &View) -> Result<LogicalPlan> {
         let (query, lifted_vectors) = parse_query(&view.sql)?;
         let inner = Self { view: Some(Arc::new(view.clone())), named: Arc::default(), ..self.nested(lifted_vectors)? };
         let bound = inner.binder(&[]).query(query)?;
@@ -187,12 +229,17 @@ impl Resolver {
 
 impl Relations for Resolver {
     fn table(&self, _: &Binder, name: &TableReference) -> Result<LogicalPlan> {
+        let seen = |plan, own: &[_]| match self.binding(name) {
+            Some(binding) => as_seen(plan, own, binding),
+            None => Ok(plan),
+        };
         match self.require(name)? {
-            (found, Relation::View(view)) => self.plan_view(&found, view),
+            (found, Relation::View(view)) => seen(self.plan_view(&found, view)?, &view.columns),
             (found, Relation::Table(entry)) => {
                 let table = self.catalog.table(entry);
                 let state = self.state_of(&table)?;
-                read::scan(NamedTable { name: found.to_string(), table }, &found.name, state)
+                let plan = read::scan(NamedTable { name: found.to_string(), table }, name.table(), state.clone())?;
+                seen(plan, state.columns.own())
             }
         }
     }
@@ -205,8 +252,8 @@ impl Relations for Resolver {
         context: &mut dyn RelationPlannerContext,
     ) -> Result<Option<LogicalPlan>> {
         let site = &mut CallSite { resolver: self, binder, context };
-        match search::plan_function(site, name, arguments)? {
-            None => history::plan_function(site, name, arguments),
+        match self.reading(Reading::Search, || search::plan_function(site, name, arguments))? {
+            None => self.reading(Reading::History, || history::plan_function(site, name, arguments)),
             search => Ok(search),
         }
     }
@@ -218,6 +265,11 @@ impl Relations for Resolver {
         time: &ast::Expr,
         context: &mut dyn RelationPlannerContext,
     ) -> Result<LogicalPlan> {
-        history::as_of(&mut CallSite { resolver: self, binder, context }, &self.table(binder, name)?, name.table(), time)
+        history::as_of(
+            &mut CallSite { resolver: self, binder, context },
+            &self.reading(Reading::History, || self.table(binder, name))?,
+            name.table(),
+            time,
+        )
     }
 }

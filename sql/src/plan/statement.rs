@@ -8,7 +8,7 @@ use lakewire_catalog::{CatalogTable, CatalogView, Column, LockMode, SqlType, Tab
 use super::{QueryPlan, Resolver};
 use crate::dialect::{Command, Statement};
 use crate::session::{Environment, Settings};
-use crate::write::{Mutation, PlannedCopy, PlannedMutation, plan_change, plan_ddl};
+use crate::write::{Mutation, PlannedCopy, PlannedMutation, list_indexes, plan_change, plan_ddl};
 use crate::{Engine, Result, SqlState};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -104,6 +104,10 @@ impl Plan {
         let (action, columns) = match command {
             Command::Query(query) => {
                 let bound = binder.query(*query.clone())?;
+                (Action::Query(runnable(bound.plan)), Some(bound.columns))
+            }
+            Command::ShowIndexes(table) => {
+                let bound = list_indexes(table, resolver)?;
                 (Action::Query(runnable(bound.plan)), Some(bound.columns))
             }
             Command::Explain { query, analyze, summary } => {

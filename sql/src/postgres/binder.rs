@@ -96,6 +96,12 @@ impl Binder {
         Ok(self.type_parameters(condition)?.data)
     }
 
+    /// An expression on the rows of `input`, converted as an assignment to the column is.
+    pub fn column_value(&self, expr: &ast::Expr, input: &LogicalPlan, clause: &'static str, to: &Column) -> Result<Expr> {
+        let value = Scope::root(self, &Named::all(input.schema())?, clause).expr(expr)?;
+        Ok(self.cast(value, &to.data_type, Coercion::Assignment, Some(&to.name))?.expr)
+    }
+
     /// Converts as an assignment does. An untyped literal or parameter takes the type.
     pub fn coerce(&self, expr: Expr, schema: &DFSchema, to: &SqlType) -> Result<Expr> {
         let value = match (self.type_of(&expr, schema)?, expr) {

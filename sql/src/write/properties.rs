@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use lakewire_catalog::{Column, TableRequest};
-use lakewire_table::TableType;
+use lakewire_catalog::{Definition, TableRequest};
+use lakewire_table::{TableType, can_spell};
 
 use crate::dialect::CreateTable;
 use crate::session::is_hudi_tuning;
@@ -30,35 +30,83 @@ const FIXED: [(&str, &str); 6] = [
     ("hoodie.write.table.version", "9"),
 ];
 
-pub(super) fn table_request(create: &CreateTable, columns: Vec<Column>) -> Result<TableRequest> {
-    let invalid = |message: String| SqlState::INVALID_PARAMETER_VALUE.error(message);
+/// Properties that the definition keeps, with the values that each may have.
+const KEPT: [(&str, &[&str]); 3] = [
+    ("hoodie.spark.sql.insert.into.operation", &["insert", "bulk_insert", "upsert"]),
+    ("hoodie.datasource.overwrite.mode", &["static", "dynamic"]),
+    // The change feed is worked out from the data files, so every table has one.
+    ("hoodie.table.cdc.enabled", &["true", "false"]),
+];
+
+fn invalid(message: String) -> Error {
+    SqlState::INVALID_PARAMETER_VALUE.error(message)
+}
+
+/// The name of a property that goes into `hoodie.properties`.
+fn lasting_name(key: &str) -> Option<&'static str> {
+    let is_key = |spelling: &str| spelling.eq_ignore_ascii_case(key);
+    PROPERTIES.iter().find(|(name, others)| is_key(name) || others.iter().copied().any(is_key)).map(|(name, _)| *name)
+}
+
+fn check_changeable(key: &str) -> Result<()> {
+    lasting_name(key).map_or(Ok(()), |name| Err(Error::unsupported(format!("changing table property {name}"))))
+}
+
+pub(super) fn set(definition: &mut Definition, key: &str, value: &str) -> Result<()> {
+    check_changeable(key)?;
+    if let Some((name, values)) = KEPT.iter().find(|(name, _)| name.eq_ignore_ascii_case(key)) {
+        if !values.contains(&value.to_lowercase().as_str()) {
+            return Err(invalid(format!("table property {name} must be one of {}, not '{value}'", values.join(", "))));
+        }
+        definition.set_property(name, Some(value.to_lowercase()));
+    } else if is_hudi_tuning(key, value) {
+        definition.set_property(key, Some(value.into()));
+    } else if !FIXED.iter().any(|(name, fixed)| name.eq_ignore_ascii_case(key) && fixed.eq_ignore_ascii_case(value)) {
+        let known = PROPERTIES.iter().chain(&KEPT).map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+        let refusal = Error::unsupported(format!("table property {key} = '{value}'"));
+        return Err(refusal.with_hint(format!("The properties are {known}.")));
+    }
+    Ok(())
+}
+
+pub(super) fn unset(definition: &mut Definition, key: &str, if_exists: bool) -> Result<()> {
+    check_changeable(key)?;
+    if FIXED.iter().any(|(name, _)| name.eq_ignore_ascii_case(key)) {
+        return Err(Error::unsupported(format!("changing table property {key}")));
+    } else if definition.property(key).is_none() && !if_exists {
+        return Err(SqlState::UNDEFINED_OBJECT.error(format!("table property {key} is not set")));
+    }
+    definition.set_property(key, None);
+    Ok(())
+}
+
+pub(super) fn table_request(create: &CreateTable, mut definition: Definition) -> Result<TableRequest> {
     let mut given = HashMap::new();
     for (key, value) in &create.properties {
-        let is_key = |spelling: &str| spelling.eq_ignore_ascii_case(key);
-        if let Some((name, _)) =
-            PROPERTIES.iter().find(|(name, others)| is_key(name) || others.iter().copied().any(is_key))
-        {
-            if given.insert(*name, value.as_str()).is_some_and(|earlier| earlier != value) {
+        match lasting_name(key) {
+            Some(name) if given.insert(name, value.as_str()).is_some_and(|earlier| earlier != value) => {
                 return Err(invalid(format!("table property {name} is given two values")));
             }
-        } else if !is_hudi_tuning(key, value)
-            && !FIXED.iter().any(|(name, fixed)| is_key(name) && fixed.eq_ignore_ascii_case(value))
-        {
-            let known = PROPERTIES.map(|(name, _)| name).join(", ");
-            return Err(Error::unsupported(format!("table property {key} = '{value}'"))
-                .with_hint(format!("The properties are {known}.")));
+            Some(_) => {}
+            None => set(&mut definition, key, value)?,
         }
     }
     // Spark matches these names in any case, while an unquoted column's name has been folded.
     let column_list = |property: &str| -> Vec<String> {
         let spelt = |name: &str| {
-            let exact = columns.iter().find(|column| column.name == name);
-            let found = exact.or_else(|| columns.iter().find(|column| column.name.eq_ignore_ascii_case(name)));
+            let exact = definition.columns().find(|column| column.name == name);
+            let found = exact.or_else(|| definition.columns().find(|column| column.name.eq_ignore_ascii_case(name)));
             found.map_or(name, |column| &column.name).to_owned()
         };
         given.get(property).into_iter().flat_map(|list| list.split(',')).map(|name| spelt(name.trim())).collect()
     };
-    let (record_key, ordering) = (column_list("primaryKey"), column_list("orderingFields"));
+    let (mut record_key, ordering) = (column_list("primaryKey"), column_list("orderingFields"));
+    if let Some(key) = definition.primary_key().filter(|_| record_key.is_empty()) {
+        let columns: Vec<_> = definition.places_in(key).into_iter().map(|place| definition.column(place)).collect();
+        if columns.iter().all(|column| can_spell(&column.data_type.hudi())) {
+            record_key = columns.into_iter().map(|column| column.name.clone()).collect();
+        }
+    }
     let table_type = match given.get("type").map(|value| value.to_lowercase()).as_deref() {
         Some("cow" | "copy_on_write") => TableType::CopyOnWrite,
         Some("mor" | "merge_on_read") => TableType::MergeOnRead,
@@ -73,6 +121,5 @@ pub(super) fn table_request(create: &CreateTable, columns: Vec<Column>) -> Resul
         Some(other) => return Err(Error::unsupported(format!("recordMergeMode {other}"))),
     };
     let (partitioned_by, location) = (create.partitioned_by.clone(), create.location.clone());
-    let definition = lakewire_catalog::Definition::new(&columns, create.using_hudi)?;
     Ok(TableRequest { definition, table_type, record_key, partitioned_by, ordering, event_time_ordering, location })
 }

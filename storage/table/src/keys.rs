@@ -17,9 +17,10 @@ const DEFAULT_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 /// The limit of common file systems.
 const MAX_FOLDER_NAME: usize = 255;
 
-pub(crate) fn can_spell(data_type: &HudiType) -> bool {
-    use HudiType::{Array, Bytes, Double, Float, Vector};
-    !matches!(data_type, Float | Double | Bytes | Vector(_) | Array(_))
+/// Whether a record key or a partition may be on a column of this type.
+pub fn can_spell(data_type: &HudiType) -> bool {
+    let arrow = data_type.arrow();
+    !(arrow.is_floating() || arrow.is_nested() || arrow == DataType::Binary)
 }
 
 /// The named columns as text.
@@ -44,12 +45,16 @@ fn non_empty(values: &StringArray, row: usize) -> Option<&str> {
 pub(crate) fn record_keys(config: &TableConfig, columns: &[HudiColumn], rows: &[ArrayRef]) -> Result<Option<ArrayRef>> {
     let parts = spell(config.record_key_fields(), columns, rows)?;
     let Some((_, first)) = parts.first() else { return Ok(None) };
-    if (0..first.len()).any(|row| parts.iter().all(|(_, values)| non_empty(values, row).is_none())) {
+    // Hudi takes an empty text for no key. In a NOT NULL column, such as a primary key's, it is a value like any other.
+    let is_required = |field: &str| columns.iter().any(|column| column.name == field && !column.nullable);
+    let is_absent = |row| parts.iter().all(|(field, values)| non_empty(values, row).is_none() && !(values.is_valid(row) && is_required(field)));
+    if (0..first.len()).any(is_absent) {
         let fields = config.record_key_fields().join(", ");
         return Err(Error::Invalid(format!("the record key ({fields}) cannot be NULL or empty")));
     }
     if !config.names_fields_in_keys() {
-        return Ok(Some(Arc::new(first.clone())));
+        let keys = || StringArray::from_iter_values((0..first.len()).map(|row| non_empty(first, row).unwrap_or("__empty__")));
+        return Ok(Some(Arc::new(if first.iter().any(|key| key == Some("")) { keys() } else { first.clone() })));
     }
     let mut keys = StringBuilder::new();
     for row in 0..first.len() {

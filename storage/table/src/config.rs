@@ -5,7 +5,34 @@ use std::fmt::Write;
 
 use crate::{Error, HudiColumn, HudiType, Result, Store, avro};
 
+/// The one that we write.
 const TABLE_VERSION: &str = "9";
+const READABLE_VERSIONS: [&str; 3] = ["6", "8", TABLE_VERSION];
+
+/// Hudi's standard payload classes, by which tables before version 9 name their way of merging: whether each orders
+/// by event time, and whether it keeps old values where the new row has defaults.
+const PAYLOADS: [(&str, bool, bool); 5] = [
+    ("org.apache.hudi.common.model.OverwriteWithLatestAvroPayload", false, false),
+    ("org.apache.hudi.common.model.DefaultHoodieRecordPayload", true, false),
+    ("org.apache.hudi.common.model.EventTimeAvroPayload", true, false),
+    ("org.apache.hudi.common.model.OverwriteNonDefaultsWithLatestAvroPayload", false, true),
+    ("org.apache.hudi.common.model.PartialUpdateAvroPayload", true, true),
+];
+/// The merge strategies that leave it to the payload class, to event time and to commit time.
+const MERGE_STRATEGIES: [&str; 3] = [
+    "00000000-0000-0000-0000-000000000000",
+    "eeb8d96f-b1e4-49fd-bbf8-28ac514178e5",
+    "ce9acb64-bde0-424c-9b91-f6ebba25356d",
+];
+
+/// Which values of a row's winning version give way to those of the losing one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum PartialUpdate<'a> {
+    /// NULL, or the default that the Avro schema gives.
+    IgnoreDefaults,
+    /// Text or bytes equal to this marker.
+    FillUnavailable(&'a str),
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TableType {
@@ -130,30 +157,69 @@ impl TableConfig {
         for key in ["table.name", "table.type", "table.version"] {
             config.get(key).ok_or_else(|| Error::damaged(&config.path, format!("it has no hoodie.{key}")))?;
         }
-        config.require("reading", "table.version", &[TABLE_VERSION])?;
+        config.require("reading", "table.version", &READABLE_VERSIONS)?;
         config.require("reading", "table.type", &["COPY_ON_WRITE", "MERGE_ON_READ"])?;
         config.require("reading", "table.format", &["native"])?;
         config.require("reading", "table.base.file.format", &["PARQUET"])?;
+        config.require("reading", "table.multiple.base.file.formats.enable", &["false"])?;
+        config.require("reading", "table.log.file.format", &["HOODIE_LOG"])?;
+        config.require("reading", "timeline.layout.version", &[if config.table_version() == 6 { "1" } else { "2" }])?;
+        config.require("reading", "timeline.history.path", &["history"])?;
         config.require("reading", "timeline.path", &["timeline"])?;
         config.require("reading", "datasource.write.drop.partition.columns", &["false"])?;
         config.require("reading", "bootstrap.base.path", &[])?;
+        // A copy-on-write table was merged by its writers.
+        if config.table_type() == TableType::MergeOnRead {
+            config.check_merging("reading")?;
+        }
         Ok(config)
     }
 
     pub fn check_writable(&self) -> Result<()> {
+        let require = |key, values| self.require("writing to", key, values);
+        require("table.version", &[TABLE_VERSION])?;
         // A commit that skipped the metadata table would be invisible to other engines.
-        self.require("writing to", "table.metadata.partitions", &[])?;
-        self.require("writing to", "table.metadata.partitions.inflight", &[])?;
-        self.require("writing to", "populate.meta.fields", &["true"])?;
-        self.require("writing to", "table.keygenerator.class", &[])?;
-        self.require("writing to", "table.keygenerator.type", &["SIMPLE", "COMPLEX", "NON_PARTITION"])
+        for key in ["table.metadata.partitions", "table.metadata.partitions.inflight"] {
+            self.require("writing to", key, &[]).map_err(|_| self.refusal("writing to", "a metadata table, ", key))?;
+        }
+        self.check_merging("writing to")?;
+        // Other engines would read a value set to NULL as one left unchanged.
+        require("table.partial.update.mode", &["NONE"])?;
+        if self.partial_update().is_some() {
+            require("compaction.payload.class", &[])?;
+        }
+        require("table.cdc.enabled", &["false"])?;
+        require("populate.meta.fields", &["true"])?;
+        require("datasource.write.slash.separated.date.partitioning", &["false"])?;
+        if matches!(self.key_generator(), None | Some("TIMESTAMP")) {
+            require("table.keygenerator.class", &[])?;
+            require("table.keygenerator.type", &[])?;
+        }
+        Ok(())
+    }
+
+    /// Refuses the ways of merging that need Java code.
+    fn check_merging(&self, action: &str) -> Result<()> {
+        if self.payload().is_none() {
+            self.require(action, "record.merge.mode", &["COMMIT_TIME_ORDERING", "EVENT_TIME_ORDERING"])?;
+            self.require(action, "compaction.payload.class", &[])?;
+        }
+        self.require(action, "record.merge.strategy.id", &MERGE_STRATEGIES)?;
+        self.require(action, "compaction.record.merger.strategy", &MERGE_STRATEGIES)?;
+        self.require(action, "table.partial.update.mode", &["NONE", "IGNORE_DEFAULTS", "FILL_UNAVAILABLE"])?;
+        self.require(action, "record.merge.property.hoodie.payload.delete.field", &[])
+    }
+
+    fn refusal(&self, action: &str, feature: &str, key: &str) -> Error {
+        let (value, path) = (self.get(key).unwrap_or_default(), &self.path);
+        Error::Unsupported(format!("{action} a table with {feature}hoodie.{key} = {value} in \"{path}\""))
     }
 
     /// Passes if the property is absent or has one of the values.
     fn require(&self, action: &str, key: &str, values: &[&str]) -> Result<()> {
         match self.get(key) {
             Some(value) if !values.iter().any(|known| known.eq_ignore_ascii_case(value)) => {
-                Err(Error::Unsupported(format!("{action} a table with hoodie.{key} = {value} in \"{}\"", self.path)))
+                Err(self.refusal(action, "", key))
             }
             _ => Ok(()),
         }
@@ -175,6 +241,11 @@ impl TableConfig {
         self.get("table.name").expect("checked on load")
     }
 
+    /// 6, 8 or 9.
+    pub fn table_version(&self) -> u8 {
+        self.get("table.version").and_then(|version| version.parse().ok()).expect("checked on load")
+    }
+
     pub fn table_type(&self) -> TableType {
         if self.is("table.type", "MERGE_ON_READ") { TableType::MergeOnRead } else { TableType::CopyOnWrite }
     }
@@ -189,16 +260,73 @@ impl TableConfig {
     }
 
     pub fn partition_fields(&self) -> Vec<&str> {
-        self.list("table.partition.fields")
+        // The CUSTOM key generator spells them `field:kind`.
+        let fields = self.list("table.partition.fields").into_iter();
+        fields.map(|field| field.split_once(':').map_or(field, |(name, _)| name)).collect()
+    }
+
+    pub fn ordering_fields(&self) -> Vec<&str> {
+        let key = "table.ordering.fields";
+        self.list(if self.get(key).is_some() { key } else { "table.precombine.field" })
+    }
+
+    fn payload(&self) -> Option<(&str, bool, bool)> {
+        let class = self.get("compaction.payload.class")?;
+        PAYLOADS.into_iter().find(|(known, ..)| *known == class)
+    }
+
+    /// Whether the ordering fields, rather than the order of commits, decide between versions of a row.
+    pub fn event_time_ordering(&self) -> bool {
+        let asked = self.is("record.merge.mode", "EVENT_TIME_ORDERING")
+            || !self.is("record.merge.mode", "COMMIT_TIME_ORDERING")
+                && self.payload().is_none_or(|(_, event_time, _)| event_time);
+        asked && !self.ordering_fields().is_empty()
+    }
+
+    pub fn partial_update(&self) -> Option<PartialUpdate<'_>> {
+        if self.is("table.partial.update.mode", "FILL_UNAVAILABLE") {
+            let marker = self.get("record.merge.property.hoodie.write.partial.update.unavailable.value");
+            return Some(PartialUpdate::FillUnavailable(marker.unwrap_or("__debezium_unavailable_value")));
+        }
+        let ignores_defaults = self.is("table.partial.update.mode", "IGNORE_DEFAULTS")
+            || self.payload().is_some_and(|(.., ignores_defaults)| ignores_defaults);
+        ignores_defaults.then_some(PartialUpdate::IgnoreDefaults)
+    }
+
+    /// Otherwise its times are in the zone of whoever wrote them.
+    pub fn timeline_is_utc(&self) -> bool {
+        self.is("table.timeline.timezone", "UTC")
+    }
+
+    pub fn has_meta_fields(&self) -> bool {
+        !self.is("populate.meta.fields", "false")
+    }
+
+    /// The type of the key generator, if it is a standard one. Older tables name its class.
+    fn key_generator(&self) -> Option<&'static str> {
+        let kinds = [
+            ("SIMPLE", "Simple"),
+            ("COMPLEX", "Complex"),
+            ("NON_PARTITION", "Nonpartitioned"),
+            ("TIMESTAMP", "TimestampBased"),
+        ];
+        let found = kinds.into_iter().find(|(kind, class)| match self.get("table.keygenerator.class") {
+            Some(named) => named
+                .strip_prefix("org.apache.hudi.keygen.")
+                .and_then(|named| named.strip_prefix(class))
+                .is_some_and(|rest| rest == "KeyGenerator" || rest == "AvroKeyGenerator"),
+            None => self.get("table.keygenerator.type").is_some_and(|named| named.trim_end_matches("_AVRO") == *kind),
+        });
+        found.map(|(kind, _)| kind)
     }
 
     pub fn names_fields_in_keys(&self) -> bool {
-        self.record_key_fields().len() > 1 || self.is("table.keygenerator.type", "COMPLEX")
+        self.record_key_fields().len() > 1 || self.key_generator() == Some("COMPLEX")
     }
 
     /// False where a key generator derives the path, as from a timestamp.
     pub fn partition_paths_hold_values(&self) -> bool {
-        self.is("table.keygenerator.type", "SIMPLE") || self.is("table.keygenerator.type", "COMPLEX")
+        matches!(self.key_generator(), Some("SIMPLE" | "COMPLEX"))
     }
 
     pub fn hive_style_partitioning(&self) -> bool {

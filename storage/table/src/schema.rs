@@ -3,8 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, TimeUnit};
 use serde::{Deserialize, Serialize};
+
+use crate::Result;
+use crate::avro::{AvroType, Form, reshape};
 
 /// The columns that Hudi puts before a table's own in every base file.
 pub const META_COLUMNS: [&str; 5] = [
@@ -109,6 +113,9 @@ pub enum HudiType {
     LocalTimestamp,
     Vector(VectorType),
     Array(Box<HudiType>),
+    /// A type that only other engines declare, kept as they declared it: a record, a map, an enum, a timestamp in
+    /// milliseconds (handed over in microseconds) and so on.
+    Declared(Arc<AvroType>),
 }
 
 impl HudiType {
@@ -129,6 +136,7 @@ impl HudiType {
                 DataType::new_fixed_size_list(vector.element.arrow(), vector.dimension as i32, true)
             }
             Self::Array(element) => DataType::List(Arc::new(Field::new_list_field(element.arrow(), true))),
+            Self::Declared(declared) => declared.arrow(Form::Loose),
         }
     }
 }
@@ -144,6 +152,14 @@ pub struct HudiColumn {
 impl HudiColumn {
     pub fn row_id() -> Self {
         Self { name: ROW_ID_COLUMN.into(), data_type: HudiType::Long, nullable: true }
+    }
+
+    /// The values as they will read back once written. Fails for one that the column's Avro type lacks.
+    pub(crate) fn fit(&self, values: &ArrayRef) -> Result<ArrayRef> {
+        match &self.data_type {
+            HudiType::Declared(declared) => Ok(reshape(&declared.exact(values, &self.name)?, values.data_type())?),
+            _ => Ok(values.clone()),
+        }
     }
 
     pub fn meta(name: &str) -> Self {

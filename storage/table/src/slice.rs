@@ -8,12 +8,13 @@
 //! A snapshot sees at most one slice of each file group. Logs are merged once, into data files of their own and masks
 //! on the older ones, so a read never merges.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::file::DataFile;
 use crate::mask::Mask;
+use crate::merge::SharedMerge;
 use crate::timeline::InstantTime;
-use crate::{Error, Result, Snapshot};
+use crate::{Result, Snapshot};
 
 /// A data file, less the rows that later changes have replaced or deleted.
 #[derive(Clone)]
@@ -34,6 +35,8 @@ pub(crate) struct FileSlice {
     pub base: Option<Arc<DataFile>>,
     /// In the order in which they apply.
     pub logs: Vec<Arc<LogFile>>,
+    merge: Arc<SharedMerge>,
+    files: OnceLock<Arc<[LiveFile]>>,
 }
 
 impl FileSlice {
@@ -43,17 +46,24 @@ impl FileSlice {
         file_id: Arc<str>,
         base: Option<Arc<DataFile>>,
         logs: Vec<Arc<LogFile>>,
-        _earlier: Option<&Arc<FileSlice>>,
+        earlier: Option<&Arc<FileSlice>>,
     ) -> Self {
-        Self { partition, file_id, base, logs }
+        let path = |base: &Option<Arc<DataFile>>| base.as_ref().map(|file| file.path.clone());
+        let on_same_base = earlier.filter(|earlier| path(&earlier.base) == path(&base));
+        let merge = on_same_base.map(|earlier| earlier.merge.clone()).unwrap_or_default();
+        Self { partition, file_id, base, logs, merge, files: OnceLock::new() }
     }
 
     /// The base file first. A data file keeps its path for as long as the slice keeps its base, and one whose rows
     /// are all masked stays in the list.
-    pub fn files(&self, _snapshot: &Snapshot) -> Result<Arc<[LiveFile]>> {
-        match self.logs.first() {
-            Some(log) => Err(Error::Unsupported(format!("reading a log file, such as \"{}\",", log.path))),
-            None => Ok(self.base.iter().map(|file| LiveFile { file: file.clone(), mask: None }).collect()),
+    pub fn files(&self, snapshot: &Snapshot) -> Result<Arc<[LiveFile]>> {
+        if let Some(files) = self.files.get() {
+            return Ok(files.clone());
         }
+        let files = match self.logs.is_empty() {
+            true => self.base.iter().map(|file| LiveFile { file: file.clone(), mask: None }).collect(),
+            false => self.merge.files(self, snapshot)?,
+        };
+        Ok(self.files.get_or_init(|| files).clone())
     }
 }

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, new_null_array};
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, SchemaRef, TimeUnit};
 
 use super::data_file::Decoder;
 use super::parquet::ParquetFile;
 use super::statistics::Statistics;
 use super::vectors::from_bytes;
+use crate::avro::reshape;
 use crate::cache::{Cached, Chunk, Item};
 use crate::{Error, HudiColumn, HudiType, Result, Storage};
 
@@ -146,7 +146,7 @@ impl Footer {
         let conformed = match &column.data_type {
             _ if *stored.data_type() == wanted => return Ok(stored),
             HudiType::Vector(vector) => from_bytes(&stored, *vector),
-            _ => cast_with_options(&stored, &wanted, &CastOptions { safe: false, ..Default::default() }),
+            _ => reshape(&stored, &wanted),
         };
         conformed.map_err(|cause| Error::damaged(&self.path, format!("column \"{}\": {cause}", column.name)))
     }

@@ -2,6 +2,7 @@
 
 mod checksums;
 mod data_file;
+mod declared;
 mod footer;
 mod parquet;
 mod statistics;
@@ -10,7 +11,8 @@ mod writer;
 
 pub use data_file::DataFile;
 pub(crate) use footer::Footer;
+pub(crate) use parquet::decode_parquet;
 pub(crate) use statistics::Bounds;
-pub(crate) use vectors::{VectorChunk, VectorReader};
+pub(crate) use vectors::{VectorChunk, VectorReader, to_bytes as vector_bytes};
 pub use vectors::{as_vectors, search_element};
 pub(crate) use writer::{FileFormat, FileWriter};

@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, new_empty_array};
+use arrow::array::{Array, ArrayRef, RecordBatch, new_empty_array};
+use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
@@ -35,6 +36,18 @@ fn decode<T>(path: &str, decoder: impl FnOnce() -> Result<T, ParquetError>) -> R
         Ok(Err(cause)) => Err(Error::damaged(path, cause)),
         Err(_) => Err(Error::damaged(path, "it is not valid Parquet")),
     }
+}
+
+/// All the rows of a Parquet file that lies inside the file at `path`.
+pub(crate) fn decode_parquet(path: &str, bytes: Bytes) -> Result<RecordBatch> {
+    decode(path, || {
+        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(bytes, options)?;
+        let (schema, rows) = (builder.schema().clone(), builder.metadata().file_metadata().num_rows());
+        let batches = builder.with_batch_size(8192).build()?.collect::<Result<Vec<_>, _>>()?;
+        let all = concat_batches(&schema, &batches)?;
+        if all.num_rows() as i64 == rows { Ok(all) } else { Err(ParquetError::General("row counts disagree".into())) }
+    })
 }
 
 impl ParquetFile {

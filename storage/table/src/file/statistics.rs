@@ -67,6 +67,9 @@ impl Statistics {
     /// Of rows in memory, which are one row group.
     pub(super) fn of(values: &ArrayRef) -> Self {
         let first = |descending| {
+            if values.len() == 1 {
+                return Value::of(values, 0);
+            }
             let order = sort_to_indices(values, Some(SortOptions { descending, nulls_first: false }), Some(1)).ok()?;
             Value::of(values, *order.values().first()? as usize)
         };

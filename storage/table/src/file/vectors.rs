@@ -27,7 +27,7 @@ pub fn search_element(element: VectorElement) -> Element {
 }
 
 /// The same memory as Parquet's fixed-length byte arrays.
-pub(super) fn to_bytes(vectors: &FixedSizeListArray) -> ArrayRef {
+pub(crate) fn to_bytes(vectors: &FixedSizeListArray) -> ArrayRef {
     let elements = vectors.values().to_data();
     let width = elements.data_type().primitive_width().expect("vectors hold numbers");
     let bytes = elements.buffers()[0].slice_with_length(elements.offset() * width, elements.len() * width);

@@ -14,6 +14,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::{SchemaDescriptor, Type};
 
 use super::checksums::ChecksumSink;
+use super::declared::declared_type;
 use super::statistics::NAN_COLUMNS_KEY;
 use super::vectors::to_bytes;
 use crate::{Error, HudiColumn, HudiType, META_COLUMNS, Result, Store, avro};
@@ -37,6 +38,9 @@ impl FileFormat {
         let (mut arrow, mut parquet, mut vectors) = (Vec::new(), Vec::new(), Vec::new());
         for column in &columns {
             let mut data_type = column.data_type.arrow();
+            if let HudiType::Declared(declared) = &column.data_type {
+                data_type = declared.arrow(avro::Form::Exact);
+            }
             if let HudiType::Vector(vector) = &column.data_type {
                 // Plain and uncompressed, so that one row can be read by its offset.
                 properties = properties
@@ -69,7 +73,7 @@ fn other(error: ParquetError) -> Error {
 }
 
 /// Arrow's own choice would store small decimals as integers, which Hudi's Avro schema does not allow.
-fn parquet_type(name: &str, data_type: &HudiType, repetition: Repetition) -> Result<Type, ParquetError> {
+pub(super) fn parquet_type(name: &str, data_type: &HudiType, repetition: Repetition) -> Result<Type, ParquetError> {
     let primitive = |physical| Type::primitive_type_builder(name, physical).with_repetition(repetition);
     let timestamp =
         |utc| primitive(Physical::INT64).with_logical_type(Some(LogicalType::timestamp(utc, TimeUnit::MICROS)));
@@ -91,6 +95,7 @@ fn parquet_type(name: &str, data_type: &HudiType, repetition: Repetition) -> Res
             .with_precision(precision.into())
             .with_scale(scale.into())
             .build(),
+        HudiType::Declared(declared) => declared_type(name, declared, repetition),
         HudiType::Array(element) => {
             let element = Arc::new(parquet_type("element", element, Repetition::OPTIONAL)?);
             let list =
@@ -130,6 +135,8 @@ impl FileWriter {
             }
             if let Some(vectors) = column.as_fixed_size_list_opt() {
                 *column = to_bytes(vectors);
+            } else if column.data_type() != field.data_type() {
+                *column = avro::reshape(column, field.data_type())?;
             }
         }
         self.rows += columns[0].len() as u64;

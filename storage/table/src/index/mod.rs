@@ -57,6 +57,27 @@ impl IndexSpec {
     }
 }
 
+/// Each pair of a place among the values and a position in the file that has that value. Needs no declared index.
+pub(crate) fn positions_of(
+    storage: &Storage,
+    file: &Arc<DataFile>,
+    column: &HudiColumn,
+    values: &ArrayRef,
+) -> Result<Vec<(u32, u32)>> {
+    let (index, mut entries, mut pairs) = (ValueIndex::on([column]), Entries::default(), Vec::new());
+    key::push_rows(&mut entries, std::slice::from_ref(values), |place| place)?;
+    let (keys, footer) = (entries.sort(), file.footer(storage)?);
+    if may_hold(&footer, &index, &keys) {
+        let segment = index.built(storage, file, &footer)?;
+        segment.matches(&keys, |entries, places| {
+            for place in &keys.positions()[places] {
+                pairs.extend(segment.positions()[entries.clone()].iter().map(|position| (*place, *position)));
+            }
+        });
+    }
+    Ok(pairs)
+}
+
 /// The number of pairs of one of the values and a row of the files that has it. Needs no declared index.
 pub(crate) fn count_matches(
     storage: &Storage,

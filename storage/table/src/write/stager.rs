@@ -102,6 +102,8 @@ impl Stager {
             return Ok(());
         }
         let view = self.view.clone();
+        let fitted = view.columns().iter().zip(&columns).map(|(column, values)| column.fit(values));
+        let columns = fitted.collect::<Result<Vec<_>>>()?;
         let keys = match (keys::record_keys(&view.snapshot.config, view.columns(), &columns)?, updated) {
             (Some(keys), _) => keys,
             (None, Some(row_ids)) => self.keys_of(row_ids)?,

@@ -12,8 +12,14 @@ use crate::{Error, Result, SqlState};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Change {
-    Rows(Box<RowChange>),
+    Rows(Box<RowChange>, Option<ExplainOptions>),
     Truncate { tables: Vec<Name>, partition: PartitionSpec },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ExplainOptions {
+    pub analyze: bool,
+    pub summary: bool,
 }
 
 /// `PARTITION (a = 1, b)`.
@@ -33,7 +39,7 @@ pub(crate) enum ChangeVerb {
     Insert(InsertRows),
     Update { set: Vec<SetItem>, from: Vec<TableWithJoins>, filter: Option<Expr> },
     Delete { using: Vec<TableWithJoins>, filter: Option<Expr> },
-    Merge { source: TableWithJoins, on: Expr, clauses: Vec<MergeClause> },
+    Merge { source: Box<TableWithJoins>, on: Expr, clauses: Vec<MergeClause> },
 }
 
 #[derive(Clone, Debug)]
@@ -132,9 +138,10 @@ impl Tokens<'_> {
     }
 
     pub(super) fn change(&mut self) -> Result<Change> {
-        if self.take("TRUNCATE") {
-            return self.truncate();
-        }
+        if self.take("TRUNCATE") { self.truncate() } else { Ok(Change::Rows(self.row_change()?, None)) }
+    }
+
+    pub(super) fn row_change(&mut self) -> Result<Box<RowChange>> {
         let with = self.clause("WITH", Self::with_queries)?;
         let first = keyword(&self.parser.next_token().token);
         let overwrites = first == Keyword::INSERT && self.take("OVERWRITE");
@@ -163,7 +170,7 @@ impl Tokens<'_> {
             tokens.refuse("RETURNING", &["WITH"])?;
             tokens.separated(Token::Comma, |tokens| Ok(tokens.parser.parse_select_item()?))
         })?;
-        Ok(Change::Rows(Box::new(RowChange { with, table, alias, verb, returning: returning.unwrap_or_default() })))
+        Ok(Box::new(RowChange { with, table, alias, verb, returning: returning.unwrap_or_default() }))
     }
 
     /// What follows these words, if they come next.
@@ -274,7 +281,7 @@ impl Tokens<'_> {
 
     fn merge(&mut self) -> Result<ChangeVerb> {
         self.expect("USING")?;
-        let source = self.parser.parse_table_and_joins()?;
+        let source = Box::new(self.parser.parse_table_and_joins()?);
         self.expect("ON")?;
         let (on, mut clauses) = (self.operand()?, Vec::<MergeClause>::new());
         while clauses.is_empty() || self.sees("WHEN") {

@@ -1,7 +1,7 @@
 //! `EXPLAIN`: the tree of plan nodes and, after `ANALYZE`, what each read.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::{ExecutionPlan, displayable};
@@ -30,12 +30,16 @@ pub(crate) async fn explain(
     let mut lines = Vec::new();
     describe(&*plan, 0, analyze, &mut lines);
     if summary {
-        lines.extend(times.iter().map(|(step, time)| format!("{step} Time: {:.3} ms", time.as_secs_f64() * 1e3)));
+        lines.extend(times.iter().map(|(step, time)| time_line(step, *time)));
     }
     Ok(lines)
 }
 
-fn describe(node: &dyn ExecutionPlan, depth: usize, analyze: bool, lines: &mut Vec<String>) {
+pub(crate) fn time_line(step: &str, time: Duration) -> String {
+    format!("{step} Time: {:.3} ms", time.as_secs_f64() * 1e3)
+}
+
+pub(crate) fn describe(node: &dyn ExecutionPlan, depth: usize, analyze: bool, lines: &mut Vec<String>) {
     let indent = "  ".repeat(depth);
     let rows = node.metrics().and_then(|metrics| metrics.output_rows()).filter(|_| analyze);
     let rows = rows.map_or_else(String::new, |rows| format!(" (rows={rows})"));

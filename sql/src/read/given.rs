@@ -14,6 +14,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType}
 use datafusion::physical_plan::ExecutionPlan;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
+use lakewire_table::read::Counter;
 
 use super::{Read, ReadNode, Run};
 use crate::Result;
@@ -80,10 +81,11 @@ impl Read for Given {
     fn stream(
         self: Arc<Self>,
         _: usize,
-        _: Arc<Run>,
+        run: Arc<Run>,
         context: Arc<TaskContext>,
     ) -> BoxStream<'static, Result<RecordBatch>> {
         let project = move |batch: RecordBatch| {
+            run.counters.add(Counter::RowsSelected, batch.num_rows());
             let columns = self.projection.iter().map(|place| batch.column(*place).clone()).collect();
             let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
             Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)

@@ -11,6 +11,7 @@ mod state;
 pub use block::TransactionStatus;
 pub(crate) use block::{isolation_name, parse_isolation};
 pub(crate) use environment::Environment;
+pub(crate) use outcome::text_rows;
 pub use outcome::{Notice, Outcome, Rows};
 pub(crate) use settings::{Settings, is_hudi_tuning, is_utf8};
 pub use state::{Canceller, Prepared, Session};

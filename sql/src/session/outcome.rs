@@ -67,6 +67,6 @@ impl Rows {
     }
 }
 
-pub(super) fn text_rows(lines: Vec<String>) -> Result<RecordBatch> {
+pub(crate) fn text_rows(lines: Vec<String>) -> Result<RecordBatch> {
     Ok(RecordBatch::try_from_iter([("text", Arc::new(StringArray::from(lines)) as ArrayRef)])?)
 }

@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
-use datafusion::execution::TaskContext;
 use lakewire_catalog::{CatalogTable, CatalogView, Column, LockMode, Transaction};
 use tokio::runtime::Handle;
 
 use super::Sink;
 use crate::Result;
-use crate::plan::{Execution, NamedTable, QueryPlan, Resolver};
+use crate::plan::{Execution, NamedTable, PlanLog, QueryPlan, Resolver};
 use crate::session::{Environment, Rows};
 
 /// A planned change. It may be cached and run by many sessions, so it holds nothing of one run. If it fails, all that
@@ -44,6 +43,7 @@ pub(crate) struct Work<'a> {
     pub transaction: &'a mut Transaction,
     pub environment: Arc<Environment>,
     pub notices: Vec<String>,
+    pub plan_log: Option<PlanLog>,
     execution: Execution,
     compute: Handle,
     /// Whether the statement is the whole of its transaction.
@@ -58,7 +58,7 @@ impl<'a> Work<'a> {
         compute: Handle,
         is_alone: bool,
     ) -> Self {
-        Self { transaction, environment, notices: Vec::new(), execution, compute, is_alone }
+        Self { transaction, environment, notices: Vec::new(), plan_log: None, execution, compute, is_alone }
     }
 
     /// What the statement sees. Its own changes show only after [`Self::refresh`].
@@ -86,10 +86,6 @@ impl<'a> Work<'a> {
         &self.execution
     }
 
-    pub fn context(&self) -> Arc<TaskContext> {
-        self.execution.clone().into_context(&self.environment)
-    }
-
     pub fn rows(&self, query: &Arc<QueryPlan>) -> Rows {
         self.rows_over(query, Vec::new())
     }
@@ -97,7 +93,8 @@ impl<'a> Work<'a> {
     /// For a query that reads [`crate::read::given_rows`].
     pub fn rows_over(&self, query: &Arc<QueryPlan>, given_rows: Vec<RecordBatch>) -> Rows {
         let context = Execution { given_rows, ..self.execution.clone() }.into_context(&self.environment);
-        Rows::new(query.stream(context), self.compute.clone(), self.execution.cancel.clone())
+        let batches = query.logged_stream(context, self.plan_log.clone());
+        Rows::new(batches, self.compute.clone(), self.execution.cancel.clone())
     }
 
     pub fn sink(&self, table: &NamedTable) -> Result<Sink> {

@@ -77,6 +77,26 @@ pub(crate) enum BoundChange {
     Clauses(BoundClauses),
 }
 
+impl BoundChange {
+    pub fn returning(&self) -> Option<&Returning> {
+        match self {
+            Self::Insert(insert) => insert.returning.as_ref(),
+            Self::Clauses(clauses) => clauses.returning.as_ref(),
+        }
+    }
+
+    /// In the order that they run in.
+    pub fn queries(&self) -> Vec<Arc<QueryPlan>> {
+        let (first, arbiters) = match self {
+            Self::Insert(insert) => (&insert.input, insert.conflicts.as_ref().map_or(&[][..], |all| &all.arbiters)),
+            Self::Clauses(clauses) => (&clauses.input, &[][..]),
+        };
+        let probes = arbiters.iter().map(|arbiter| &arbiter.probe.input);
+        let inputs = [first].into_iter().chain(probes).chain(self.returning().map(|returning| &returning.input));
+        inputs.filter_map(|input| if let Input::Query(query) = input { Some(query.clone()) } else { None }).collect()
+    }
+}
+
 impl Binder {
     /// `duplicates` is for an `INSERT INTO` without `ON CONFLICT`.
     pub(crate) fn change(

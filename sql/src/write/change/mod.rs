@@ -3,6 +3,7 @@
 mod batches;
 mod clauses;
 mod copy;
+mod explain;
 mod insert;
 pub(crate) mod options;
 mod truncate;
@@ -22,35 +23,36 @@ use crate::Result;
 use crate::dialect::{Change, ChangeVerb};
 use crate::plan::Resolver;
 use crate::postgres::Binder;
-use crate::postgres::change::{BoundChange, Duplicates, Returning};
+use crate::postgres::change::{BoundChange, Duplicates};
 
 pub(crate) fn plan_change(change: &Change, resolver: &Resolver, binder: &Binder) -> Result<PlannedMutation> {
-    let change = match change {
+    let (change, explain) = match change {
         Change::Truncate { tables, partition } => return truncate::plan(tables, partition, resolver, binder),
-        Change::Rows(change) => change,
+        Change::Rows(change, explain) => (change, *explain),
     };
     let (table, state) = resolver.target(&change.table)?;
     let options = WriteOptions { settings: &resolver.environment.settings, columns: &state.columns };
     let overwrites = matches!(&change.verb, ChangeVerb::Insert(insert) if insert.overwrites);
     let duplicates = if overwrites { Duplicates::Keep } else { options.duplicates()? };
-    let locked = table.table.clone();
-    let planned =
-        |mutation: Box<dyn Mutation>, mode, columns| PlannedMutation { mutation, locks: vec![(locked, mode)], columns };
-    let columns = |returning: &Option<Returning>| returning.as_ref().map(|returning| returning.columns.clone());
-    Ok(match binder.change(change, &state.columns, duplicates)? {
+    let bound = binder.change(change, &state.columns, duplicates)?;
+    let (columns, queries) = (bound.returning().map(|returning| returning.columns.clone()), bound.queries());
+    let (command, mode, mutation): (_, _, Box<dyn Mutation>) = match bound {
         BoundChange::Clauses(bound) => {
-            let columns = columns(&bound.returning);
-            planned(Box::new(Clauses { table, bound }), LockMode::Update, columns)
+            (bound.command, LockMode::Update, Box::new(Clauses { table: table.clone(), bound }))
         }
         BoundChange::Insert(bound) => {
-            let (columns, overwrite) =
-                (columns(&bound.returning), overwrites.then(|| options.overwrite()).transpose()?);
             let mode = match bound.conflicts {
                 _ if overwrites => LockMode::Exclusive,
                 Some(_) => LockMode::Update,
                 None => LockMode::Insert,
             };
-            planned(Box::new(Insert { table, bound: *bound, overwrite }), mode, columns)
+            let overwrite = overwrites.then(|| options.overwrite()).transpose()?;
+            ("INSERT", mode, Box::new(Insert { table: table.clone(), bound: *bound, overwrite }))
         }
+    };
+    let planned = PlannedMutation { mutation, locks: vec![(table.table, mode)], columns };
+    Ok(match explain {
+        Some(options) => explain::plan(format!("{command} on {}", table.name), queries, planned, options),
+        None => planned,
     })
 }

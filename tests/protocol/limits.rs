@@ -101,6 +101,7 @@ fn nesting_takes_no_exponential_time() {
         (40, "CAST(", " AS int)"),
         (40, "CASE WHEN true THEN ", " END"),
         (20, "(ARRAY[", "])[1]"),
+        (10, "(SELECT ", ")"),
         (20, "* FROM (SELECT ", ") t"),
     ] {
         assert_eq!(wire.rows(&format!("SELECT {}", nested(depth, open, "1", close))), ["1"]);
@@ -108,6 +109,7 @@ fn nesting_takes_no_exponential_time() {
         let answer = wire.query(&format!("SELECT {}", nested(depth, open, "1 +", close))).transcript();
         assert!(answer.starts_with("ERROR 42601") || answer.starts_with("ERROR 54001"), "{open}: {answer}");
     }
+    assert_refused(&mut wire, &format!("SELECT {}", nested(20, "(SELECT ", "1", ")")), "54001");
     assert_refused(&mut wire, &format!("SELECT {}", nested(40, "position(", "1", ", 1)")), "54001");
 }
 

@@ -14,6 +14,8 @@ const MAX_FROM_ITEMS: usize = 100;
 const MAX_PLAN_LEVELS: usize = 1000;
 /// A subquery may become a join and a projection under its node.
 const SUBQUERY_LEVELS: usize = 8;
+/// The optimizer's work doubles with each subquery in a subquery's expression.
+const MAX_NESTED_SUBQUERIES: usize = 12;
 /// A view or a `WITH` query counts each time that it is used.
 const MAX_PLAN_NODES: usize = 10_000;
 const MAX_REPEATED_PARTS: usize = 10_000;
@@ -43,10 +45,10 @@ pub(super) fn check_copyable(expr: &Expr) -> Result<()> {
 }
 
 pub(super) fn check_plan(plan: &LogicalPlan) -> Result<()> {
-    check_below(plan, 0, &mut 0)
+    check_below(plan, 0, 0, &mut 0)
 }
 
-fn check_below(plan: &LogicalPlan, above: usize, nodes: &mut usize) -> Result<()> {
+fn check_below(plan: &LogicalPlan, above: usize, nesting: usize, nodes: &mut usize) -> Result<()> {
     let mut waiting = vec![(plan, above)];
     while let Some((node, above)) = waiting.pop() {
         let (mut tallest, mut subqueries, mut joined) = (0, Vec::new(), 0);
@@ -68,10 +70,10 @@ fn check_below(plan: &LogicalPlan, above: usize, nodes: &mut usize) -> Result<()
         })?;
         let levels = above + 1 + tallest + joined * SUBQUERY_LEVELS;
         *nodes += 1;
-        if levels > MAX_PLAN_LEVELS || *nodes > MAX_PLAN_NODES {
+        if levels > MAX_PLAN_LEVELS || *nodes > MAX_PLAN_NODES || nesting > MAX_NESTED_SUBQUERIES {
             return Err(too_complex());
         }
-        subqueries.iter().try_for_each(|subquery| check_below(subquery, levels, nodes))?;
+        subqueries.iter().try_for_each(|subquery| check_below(subquery, levels, nesting + 1, nodes))?;
         waiting.extend(node.inputs().into_iter().map(|input| (input, levels)));
     }
     Ok(())

@@ -16,6 +16,7 @@ use lakewire_catalog::{Column, SqlType, TYPE_KEY};
 use super::compare::{check_equality, peer_key};
 use super::inspect::is_correlated_subquery;
 use super::scope::{Lifted, Named, SHOWN, Source};
+use super::size::check_plan;
 use super::typed::{Typed, column};
 use super::{Binder, BoundQuery, HIDDEN_KEY};
 use crate::Result;
@@ -105,6 +106,7 @@ impl Rows {
         }
         let unchanged = values.iter().map(Expr::try_as_col).eq(schema.columns().iter().map(Some));
         let plan = if unchanged { self.plan } else { project(self.plan, values)? };
+        check_plan(&plan)?;
         Ok(BoundQuery { plan: binder.resolve(plan)?, columns })
     }
 

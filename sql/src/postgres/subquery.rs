@@ -24,6 +24,7 @@ use super::functions::{array_of_values, only_element, quantified};
 use super::inspect::{free_references, has_subquery, is_correlated, is_correlated_subquery, is_volatile};
 use super::rows::{Rows, compute, filter, project};
 use super::scope::Scope;
+use super::size::check_plan;
 use super::type_names::array_of;
 use super::typed::{Typed, case, join_all};
 use crate::{Result, SqlState};
@@ -38,6 +39,7 @@ impl Scope<'_> {
     pub fn scalar_of(&self, rows: Rows, value: Typed) -> Result<Typed> {
         let ty = value.sql_type().clone();
         let plan = project(rows.plan.clone(), vec![value.expr.clone().alias(self.binder.fresh_name("value"))])?;
+        check_plan(&plan)?;
         if free_references(&plan)?.is_empty() || is_joinable_aggregate(&plan)? {
             return Ok(Typed::new(scalar(plan)?, ty));
         }

@@ -9,6 +9,9 @@ use crate::read::{Comparison, Filter, Predicate, RowTest, Value};
 use crate::timeline::{Instant, InstantTime, Layout, archive};
 use crate::{Error, HudiColumn, META_COLUMNS, Result, Snapshot};
 
+/// Judges a row by its commit time.
+type TimeTest = Box<dyn Fn(&str) -> bool + Send + Sync>;
+
 #[derive(Clone, Copy)]
 pub struct Range {
     /// Exclusive. `None` is from the earliest commit.
@@ -56,8 +59,7 @@ impl Changes {
         }
         let column = columns.iter().position(|column| column.name == META_COLUMNS[0]);
         let column = column.ok_or_else(|| Error::Other("the scan lacks the commit time".into()))?;
-        let (earliest, is_wanted): (String, Box<dyn Fn(&str) -> bool + Send + Sync>) = match self.latest.timeline.layout
-        {
+        let (earliest, is_wanted): (String, TimeTest) = match self.latest.timeline.layout {
             Layout::V1 => (start.to_string(), Box::new(move |time| InstantTime::parse(time) > Some(start))),
             Layout::V2 => {
                 let writes = self.active().chain(self.archived()?);

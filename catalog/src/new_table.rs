@@ -1,5 +1,6 @@
 //! Makes a table's folder first and names it last, so that a table is never seen half made.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::Path;
 use std::sync::Arc;
@@ -20,6 +21,8 @@ pub struct TableRequest {
     pub partitioned_by: Vec<String>,
     pub ordering: Vec<String>,
     pub event_time_ordering: bool,
+    /// As in [`TableSpec::timestamp_keys`].
+    pub timestamp_keys: BTreeMap<String, String>,
     pub location: Option<String>,
 }
 
@@ -49,6 +52,7 @@ impl Transaction {
             partition_fields: stored("partition", &request.partitioned_by)?,
             ordering_fields: stored("ordering", &request.ordering)?,
             event_time_ordering: request.event_time_ordering,
+            timestamp_keys: request.timestamp_keys.clone(),
         };
         let (folder, owns_folder) = match &request.location {
             Some(location) => catalog.claim_location(&names, location)?,

@@ -145,10 +145,13 @@ impl CatalogTable {
         Ok(TableState { columns, view: TableView::of(snapshot) })
     }
 
-    /// The same for an earlier snapshot, leaving the columns that plans know the table by as they are.
+    /// The same for an earlier snapshot, whose columns are not remembered.
     pub fn past(&self, snapshot: Arc<Snapshot>) -> Result<TableState> {
         let defined_at = Definition::newest(&self.storage, self.hudi.folder(), &snapshot)?;
-        let definition = Definition::load(&self.storage, self.hudi.folder(), defined_at)?;
+        let mut definition = Definition::load(&self.storage, self.hudi.folder(), defined_at)?;
+        // Reading through an index that has been dropped would bring its segments back.
+        let current = self.current()?.columns;
+        definition.indexes_mut().retain(|index| current.indexes.iter().any(|kept| kept.id == index.id));
         Ok(TableState {
             columns: Arc::new(TableColumns::new(&snapshot, snapshot.columns(), definition)),
             view: TableView::of(snapshot),

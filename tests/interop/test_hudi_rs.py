@@ -219,3 +219,33 @@ def test_a_failed_statement_stores_nothing(server: Server, db: Connection, table
     assert_both_read(server, db, [(1, "old", None)])
     insert(db, [(4, "new", None)])
     assert_both_read(server, db, [(1, "old", None), (4, "new", None)])
+
+
+# What each change makes of the rows (1, "10", 5, "p") and (2, "21", 6, "q"), and a new row that fits it.
+ALTERATIONS: dict[str, list[Row]] = {
+    "ADD c text": [(1, "10", 5, "p", None), (2, "21", 6, "q", None), (3, "30", 7, "q", "c")],
+    "ADD c int NOT NULL DEFAULT 4": [(1, "10", 5, "p", 4), (2, "21", 6, "q", 4), (3, "30", 7, "q", 8)],
+    "DROP a": [(1, 5, "p"), (2, 6, "q"), (3, 7, "q")],
+    "DROP a; ALTER TABLE t ADD a text": [(1, 5, "p", None), (2, 6, "q", None), (3, 7, "q", "a")],
+    "RENAME a TO c": [(1, "10", 5, "p"), (2, "21", 6, "q"), (3, "30", 7, "q")],
+    "ALTER a TYPE int USING a::int": [(1, 10, 5, "p"), (2, 21, 6, "q"), (3, 30, 7, "q")],
+    "ALTER id TYPE bigint": [(1, "10", 5, "p"), (2, "21", 6, "q"), (2**40, "30", 7, "q")],
+    "ALTER a SET NOT NULL, ADD UNIQUE (a)": [(1, "10", 5, "p"), (2, "21", 6, "q"), (3, "30", 7, "q")],
+    "ALTER b DROP NOT NULL": [(1, "10", 5, "p"), (2, "21", 6, "q"), (3, "30", None, "q")],
+    "DROP PARTITION (part = 'q')": [(1, "10", 5, "p"), (3, "30", 7, "q")],
+}
+
+
+@pytest.mark.parametrize("table_type", TABLE_TYPES)
+@pytest.mark.parametrize("action", ALTERATIONS)
+def test_each_kind_of_alter_table(server: Server, db: Connection, table_type: str, action: str) -> None:
+    columns = "id int PRIMARY KEY, a text, b int NOT NULL, part text"
+    db.execute(f"CREATE TABLE t ({columns}) USING hudi PARTITIONED BY (part) TBLPROPERTIES (type = '{table_type}')")
+    insert(db, [(1, "10", 5, "p"), (2, "20", 6, "q")])
+    db.execute("UPDATE t SET a = '21' WHERE id = 2")
+    db.execute(f"ALTER TABLE t {action}")
+    rows = ALTERATIONS[action]
+    assert_both_read(server, db, rows[:-1])
+    insert(db, rows[-1:])
+    db.execute("UPDATE t SET b = b WHERE id = 1")
+    assert_both_read(server, db, rows)

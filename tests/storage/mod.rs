@@ -1,6 +1,7 @@
 //! What needs more than SQL: restarts, files on disk, several servers, and data of some size.
 
 mod damage;
+mod definitions;
 mod durability;
 mod history;
 mod location;

@@ -41,11 +41,13 @@ impl Definition {
     /// Indexes on values of another stored type become new ones, so that no old segment is taken for theirs.
     pub fn set_type(&mut self, place: usize, data_type: SqlType, new_id: impl Fn() -> String) {
         let defined = &mut self.columns[place];
-        if defined.column.data_type.hudi() != data_type.hudi() {
+        if defined.column.data_type == data_type {
+            return;
+        } else if defined.stored_type() != data_type.hudi() {
             let affected = self.indexes.iter_mut().filter(|index| index.columns.contains(&defined.stored_name));
             affected.for_each(|index| index.id = new_id());
         }
-        defined.column.data_type = data_type;
+        (defined.column.data_type, defined.found_type) = (data_type, None);
     }
 
     pub fn set_nullable(&mut self, place: usize, nullable: bool) {

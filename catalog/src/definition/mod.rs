@@ -9,7 +9,7 @@ mod index;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 pub use index::{Index, IndexKind};
-use lakewire_table::{HudiColumn, InstantTime, Snapshot, Storage, avro, private_folder, sealed};
+use lakewire_table::{HudiColumn, HudiType, InstantTime, Snapshot, Storage, avro, private_folder, sealed};
 use serde::{Deserialize, Serialize};
 
 use crate::{Column, Error, Result, SqlType};
@@ -39,11 +39,18 @@ struct DefinedColumn {
     is_stored_nullable: bool,
     /// SQL text.
     default: Option<String>,
+    /// From Hudi's schema. Another engine may have chosen one that we would not, such as milliseconds.
+    #[serde(skip)]
+    found_type: Option<HudiType>,
 }
 
 impl DefinedColumn {
     fn new(column: Column, stored_name: String) -> Self {
-        Self { is_stored_nullable: column.nullable, column, stored_name, default: None }
+        Self { is_stored_nullable: column.nullable, column, stored_name, default: None, found_type: None }
+    }
+
+    fn stored_type(&self) -> HudiType {
+        self.found_type.clone().unwrap_or_else(|| self.column.data_type.hudi())
     }
 }
 
@@ -107,6 +114,10 @@ impl Definition {
         &self.columns[place].stored_name
     }
 
+    pub fn stored_type(&self, place: usize) -> HudiType {
+        self.columns[place].stored_type()
+    }
+
     /// `None` unless each is the stored name of a column.
     pub fn places_of_stored(&self, names: &[impl AsRef<str>]) -> Option<Vec<usize>> {
         names.iter().map(|name| self.columns.iter().position(|column| column.stored_name == name.as_ref())).collect()
@@ -125,7 +136,7 @@ impl Definition {
     pub fn stored_columns(&self) -> Vec<HudiColumn> {
         let stored = |defined: &DefinedColumn| HudiColumn {
             name: defined.stored_name.clone(),
-            data_type: defined.column.data_type.hudi(),
+            data_type: defined.stored_type(),
             nullable: defined.is_stored_nullable,
         };
         self.columns.iter().map(stored).collect()
@@ -176,7 +187,7 @@ impl Definition {
             if defined.is_stored_nullable != stored.nullable {
                 (defined.column.nullable, defined.is_stored_nullable) = (stored.nullable, stored.nullable);
             }
-            self.columns.push(defined);
+            self.columns.push(DefinedColumn { found_type: Some(stored.data_type.clone()), ..defined });
         }
         known.iter().for_each(|gone| self.forget(&gone.stored_name));
         self

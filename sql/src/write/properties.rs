@@ -1,9 +1,9 @@
 //! What `TBLPROPERTIES` and `OPTIONS` ask for. A key that would have no effect is refused: it may be a misspelt one.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use lakewire_catalog::{Definition, TableRequest};
-use lakewire_table::{TableType, can_spell};
+use lakewire_table::{TIMESTAMP_KEY_PREFIX, TableType, can_spell};
 
 use crate::dialect::CreateTable;
 use crate::session::is_hudi_tuning;
@@ -80,9 +80,24 @@ pub(super) fn unset(definition: &mut Definition, key: &str, if_exists: bool) -> 
     Ok(())
 }
 
+/// The generator's settings are enough to choose it, but Spark wants it named as well.
+fn names_timestamp_keys(key: &str, value: &str) -> bool {
+    match key.strip_prefix("hoodie.table.").or(key.strip_prefix("hoodie.datasource.write.")) {
+        Some("keygenerator.class") => value == "org.apache.hudi.keygen.TimestampBasedKeyGenerator",
+        Some("keygenerator.type") => value.eq_ignore_ascii_case("TIMESTAMP"),
+        _ => false,
+    }
+}
+
 pub(super) fn table_request(create: &CreateTable, mut definition: Definition) -> Result<TableRequest> {
     let mut given = HashMap::new();
+    let timestamp_keys: BTreeMap<_, _> = (create.properties.iter())
+        .filter_map(|(key, value)| Some((key.strip_prefix(TIMESTAMP_KEY_PREFIX)?.to_owned(), value.clone())))
+        .collect();
     for (key, value) in &create.properties {
+        if key.starts_with(TIMESTAMP_KEY_PREFIX) || !timestamp_keys.is_empty() && names_timestamp_keys(key, value) {
+            continue;
+        }
         match lasting_name(key) {
             Some(name) if given.insert(name, value.as_str()).is_some_and(|earlier| earlier != value) => {
                 return Err(invalid(format!("table property {name} is given two values")));
@@ -121,5 +136,14 @@ pub(super) fn table_request(create: &CreateTable, mut definition: Definition) ->
         Some(other) => return Err(Error::unsupported(format!("recordMergeMode {other}"))),
     };
     let (partitioned_by, location) = (create.partitioned_by.clone(), create.location.clone());
-    Ok(TableRequest { definition, table_type, record_key, partitioned_by, ordering, event_time_ordering, location })
+    Ok(TableRequest {
+        definition,
+        table_type,
+        record_key,
+        partitioned_by,
+        ordering,
+        event_time_ordering,
+        timestamp_keys,
+        location,
+    })
 }

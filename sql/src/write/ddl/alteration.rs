@@ -149,16 +149,16 @@ impl<'a> Alteration<'a> {
     fn set_type(&mut self, work: &Work, place: usize, written: &DataType, using: Option<&ast::Expr>) -> Result<()> {
         let (old, resolver) = (self.definition.column(place).clone(), work.resolver());
         let data_type = type_of(&old.name, written, self.definition.is_spark())?;
-        let stored = data_type.hudi();
+        self.rewrites |= using.is_some() || !keeps_values(&old.data_type, &data_type);
+        let was_stored = self.definition.stored_type(place);
+        self.definition.set_type(place, data_type.clone(), || work.transaction.new_id());
+        let stored = self.definition.stored_type(place);
         // A rewrite spells every record key anew.
-        let allows = |role: &Role| {
-            stored == old.data_type.hudi() || *role == Role::RecordKey && lakewire_table::can_spell(&stored)
-        };
+        let allows =
+            |role: &Role| stored == was_stored || *role == Role::RecordKey && lakewire_table::can_spell(&stored);
         if let Some(role) = self.role_of(place).filter(|role| !allows(role)) {
             return Err(self.refusal(&format!("type {data_type} for"), role, place));
         }
-        self.rewrites |= using.is_some() || !keeps_values(&old.data_type, &data_type);
-        self.definition.set_type(place, data_type, || work.transaction.new_id());
 
         let (definition, column) = (&self.definition, self.definition.column(place));
         if definition.indexes().iter().any(|index| definition.places_in(index).contains(&place)) {

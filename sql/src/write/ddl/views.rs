@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source_as_provider;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::expr::{InSubquery, SetComparison};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::{OptimizerContext, OptimizerRule};
 use lakewire_catalog::{Reading, Relation, RelationKind, RelationName, View};
@@ -124,11 +125,26 @@ fn places_read(plan: LogicalPlan, held: &HeldTable) -> Result<Option<BTreeSet<us
                 is_seen = true;
                 places.extend(scan.projection.clone().unwrap_or_else(|| (0..read.columns.all.len()).collect()));
             }
-            node.apply_subqueries(|subquery| {
-                plans.extend(subquery.inputs().into_iter().cloned());
-                Ok(TreeNodeRecursion::Continue)
+            node.apply_expressions(|expr| {
+                expr.apply(|part| {
+                    plans.extend(subquery_of(part)?);
+                    Ok(TreeNodeRecursion::Continue)
+                })
             })
         })?;
     }
     Ok((is_seen && !is_opaque).then_some(places))
+}
+
+/// With just the columns that the expression looks at.
+fn subquery_of(expr: &Expr) -> datafusion::error::Result<Option<LogicalPlan>> {
+    Ok(match expr {
+        Expr::Exists(exists) => {
+            Some(LogicalPlanBuilder::from(exists.subquery.subquery.clone()).project([lit(true)])?.build()?)
+        }
+        Expr::InSubquery(InSubquery { subquery, .. })
+        | Expr::SetComparison(SetComparison { subquery, .. })
+        | Expr::ScalarSubquery(subquery) => Some(LogicalPlan::clone(&subquery.subquery)),
+        _ => None,
+    })
 }

@@ -8,6 +8,7 @@ mod error;
 mod indexes;
 mod locks;
 mod names;
+mod nested;
 mod new_table;
 mod stored;
 mod table;

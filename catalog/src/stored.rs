@@ -8,9 +8,9 @@ use arrow::datatypes::{DataType, Field, IntervalMonthDayNano, IntervalMonthDayNa
 use arrow::error::ArrowError;
 use uuid::Uuid;
 
-use crate::SqlType;
+use crate::{SqlType, nested};
 
-type Result<T> = std::result::Result<T, ArrowError>;
+pub(crate) type Result<T> = std::result::Result<T, ArrowError>;
 
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
 
@@ -29,6 +29,7 @@ impl SqlType {
             Self::Array(element) if let DataType::List(item) = stored => {
                 return map_elements(values, |elements| element.to_stored(elements, item.data_type()));
             }
+            Self::Jsonb if nested::is_json(stored) => return nested::from_json(values.as_string(), stored),
             Self::Uuid => {
                 let spell = |bytes: &[u8]| Uuid::from_slice(bytes).expect("sixteen bytes").to_string();
                 values.as_fixed_size_binary().iter().map(|value| value.map(spell)).collect()
@@ -52,6 +53,7 @@ impl SqlType {
     pub fn read_stored(&self, stored: &ArrayRef) -> Result<ArrayRef> {
         match self {
             Self::Array(element) => map_elements(stored, |elements| element.read_stored(elements)),
+            Self::Jsonb if nested::is_json(stored.data_type()) => Ok(Arc::new(nested::to_json(stored)?)),
             Self::Uuid => {
                 let values = self.parse_each(stored, |text| Uuid::try_parse(text).ok().map(Uuid::into_bytes))?;
                 Ok(Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(values.into_iter(), 16)?))
@@ -68,7 +70,7 @@ impl SqlType {
     }
 }
 
-fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+pub(crate) fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     if values.data_type() == to {
         return Ok(values.clone());
     }

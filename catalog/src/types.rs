@@ -112,7 +112,10 @@ impl SqlType {
 
     /// The type of a column for which there is only Hudi's schema.
     pub fn from_hudi(stored: &HudiType) -> Self {
-        Self::from_arrow(&stored.arrow()).expect("every Hudi type has a SQL type")
+        match stored.arrow() {
+            nested if crate::nested::is_json(&nested) => Self::Jsonb,
+            plain => Self::from_arrow(&plain).expect("every Hudi type has a SQL type"),
+        }
     }
 
     /// The type's values in queries.

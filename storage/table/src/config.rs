@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use arrow::array::new_empty_array;
+
+use crate::timestamp_paths::{TIMESTAMP_KEY_PREFIX, TimestampPaths};
 use crate::{Error, HudiColumn, HudiType, Result, Store, avro};
 
 /// The one that we write.
@@ -52,6 +55,8 @@ pub struct TableSpec {
     pub ordering_fields: Vec<String>,
     /// Whether the ordering fields, rather than the order of commits, decide between versions of a row.
     pub event_time_ordering: bool,
+    /// The settings of the timestamp key generator, without their prefix. With none, partitions are plain values.
+    pub timestamp_keys: BTreeMap<String, String>,
 }
 
 impl TableSpec {
@@ -79,7 +84,14 @@ impl TableSpec {
                 return Err(Error::Invalid(format!("{role} column \"{field}\" {fault}")));
             }
         }
-        Ok(())
+        if self.timestamp_keys.is_empty() {
+            return Ok(());
+        }
+        let ([field], 0 | 1) = (self.partition_fields.as_slice(), self.record_key_fields.len()) else {
+            return Err(Error::Invalid("timestamp keys need one partition column, and at most one key column".into()));
+        };
+        let column = self.columns.iter().find(|column| column.name == *field).expect("checked above");
+        TimestampPaths::new(&self.timestamp_keys)?.spell(field, &new_empty_array(&column.data_type.arrow())).map(drop)
     }
 }
 
@@ -101,6 +113,7 @@ impl TableConfig {
             TableType::MergeOnRead => "MERGE_ON_READ",
         };
         let key_generator = match (spec.record_key_fields.len(), spec.partition_fields.len()) {
+            _ if !spec.timestamp_keys.is_empty() => "TIMESTAMP",
             (_, 0) => "NON_PARTITION",
             (0 | 1, 1) => "SIMPLE",
             _ => "COMPLEX",
@@ -131,11 +144,14 @@ impl TableConfig {
             ("datasource.write.drop.partition.columns", "false"),
         ]
         .map(|(key, value)| (format!("hoodie.{key}"), value.to_owned()));
-        let properties = properties.into_iter().filter(|(_, value)| !value.is_empty()).collect();
+        let timestamp_keys = spec.timestamp_keys.iter();
+        let timestamp_keys =
+            timestamp_keys.map(|(key, value)| (format!("{TIMESTAMP_KEY_PREFIX}{key}"), value.trim().into()));
+        let properties = properties.into_iter().chain(timestamp_keys).filter(|(_, value)| !value.is_empty()).collect();
         Self { path: Self::path(folder), properties }
     }
 
-    /// Java's `Properties` text. Our values are printable ASCII with no blanks, so only punctuation needs escaping.
+    /// Java's `Properties` text. Our values are printable ASCII and trimmed, so only punctuation needs escaping.
     pub fn encode(&self) -> Vec<u8> {
         let mut text = String::new();
         for (key, value) in &self.properties {
@@ -191,11 +207,11 @@ impl TableConfig {
         require("table.cdc.enabled", &["false"])?;
         require("populate.meta.fields", &["true"])?;
         require("datasource.write.slash.separated.date.partitioning", &["false"])?;
-        if matches!(self.key_generator(), None | Some("TIMESTAMP")) {
+        if self.key_generator().is_none() {
             require("table.keygenerator.class", &[])?;
             require("table.keygenerator.type", &[])?;
         }
-        Ok(())
+        self.timestamp_paths().map(drop)
     }
 
     /// Refuses the ways of merging that need Java code.
@@ -318,6 +334,18 @@ impl TableConfig {
             None => self.get("table.keygenerator.type").is_some_and(|named| named.trim_end_matches("_AVRO") == *kind),
         });
         found.map(|(kind, _)| kind)
+    }
+
+    /// `None` unless the table has the timestamp key generator.
+    pub fn timestamp_paths(&self) -> Result<Option<TimestampPaths>> {
+        if self.key_generator() != Some("TIMESTAMP") {
+            return Ok(None);
+        }
+        let settings = self.properties.iter().filter_map(|(key, value)| {
+            let older = || key.strip_prefix("hoodie.deltastreamer.keygen.timebased.");
+            Some((key.strip_prefix(TIMESTAMP_KEY_PREFIX).or_else(older)?.into(), value.clone()))
+        });
+        TimestampPaths::new(&settings.collect()).map(Some)
     }
 
     pub fn names_fields_in_keys(&self) -> bool {

@@ -10,6 +10,7 @@ use arrow::datatypes::DataType;
 use crate::config::TableConfig;
 use crate::file::Bounds;
 use crate::read::Value;
+use crate::timestamp_paths::TimestampPaths;
 use crate::{Error, HudiColumn, HudiType, Result};
 
 /// Holds the rows whose value is NULL, empty, or this very text.
@@ -24,11 +25,17 @@ pub fn can_spell(data_type: &HudiType) -> bool {
 }
 
 /// The named columns as text.
-fn spell<'a>(fields: Vec<&'a str>, columns: &[HudiColumn], rows: &[ArrayRef]) -> Result<Vec<(&'a str, StringArray)>> {
+fn spell<'a>(
+    fields: Vec<&'a str>,
+    columns: &[HudiColumn],
+    rows: &[ArrayRef],
+    times: Option<&TimestampPaths>,
+) -> Result<Vec<(&'a str, StringArray)>> {
     let spell_field = |field: &'a str| {
         let place = columns.iter().position(|column| column.name == field && can_spell(&column.data_type));
         let values = &rows[place.ok_or_else(|| Error::Unsupported(format!("a key or partition on \"{field}\"")))?];
         let values = match values.data_type() {
+            _ if let Some(times) = times => return Ok((field, times.spell(field, values)?)),
             DataType::Timestamp(..) => cast(values, &DataType::Int64)?,
             _ => values.clone(),
         };
@@ -43,17 +50,22 @@ fn non_empty(values: &StringArray, row: usize) -> Option<&str> {
 
 /// `None` if the table generates its keys.
 pub(crate) fn record_keys(config: &TableConfig, columns: &[HudiColumn], rows: &[ArrayRef]) -> Result<Option<ArrayRef>> {
-    let parts = spell(config.record_key_fields(), columns, rows)?;
+    let parts = spell(config.record_key_fields(), columns, rows, None)?;
     let Some((_, first)) = parts.first() else { return Ok(None) };
     // Hudi takes an empty text for no key. In a NOT NULL column, such as a primary key's, it is a value like any other.
     let is_required = |field: &str| columns.iter().any(|column| column.name == field && !column.nullable);
-    let is_absent = |row| parts.iter().all(|(field, values)| non_empty(values, row).is_none() && !(values.is_valid(row) && is_required(field)));
+    let is_absent = |row| {
+        parts
+            .iter()
+            .all(|(field, values)| non_empty(values, row).is_none() && !(values.is_valid(row) && is_required(field)))
+    };
     if (0..first.len()).any(is_absent) {
         let fields = config.record_key_fields().join(", ");
         return Err(Error::Invalid(format!("the record key ({fields}) cannot be NULL or empty")));
     }
     if !config.names_fields_in_keys() {
-        let keys = || StringArray::from_iter_values((0..first.len()).map(|row| non_empty(first, row).unwrap_or("__empty__")));
+        let keys =
+            || StringArray::from_iter_values((0..first.len()).map(|row| non_empty(first, row).unwrap_or("__empty__")));
         return Ok(Some(Arc::new(if first.iter().any(|key| key == Some("")) { keys() } else { first.clone() })));
     }
     let mut keys = StringBuilder::new();
@@ -73,7 +85,8 @@ pub(crate) fn partition_paths(
     columns: &[HudiColumn],
     rows: &[ArrayRef],
 ) -> Result<Option<StringArray>> {
-    let parts = spell(config.partition_fields(), columns, rows)?;
+    let times = config.timestamp_paths()?;
+    let parts = spell(config.partition_fields(), columns, rows, times.as_ref())?;
     let Some((_, first)) = parts.first() else { return Ok(None) };
     let (hive_style, escapes) = (config.hive_style_partitioning(), config.escapes_partition_paths());
     let (mut paths, mut path) = (StringBuilder::new(), String::new());
@@ -98,7 +111,9 @@ pub(crate) fn partition_paths(
                 let limit = format!("its folder's name would pass {MAX_FOLDER_NAME} bytes");
                 return Err(Error::Invalid(format!("a value of partition column \"{field}\" is too long: {limit}")));
             }
-            if folder.starts_with('.') || folder.contains(['/', '\0']) {
+            // Only a time's pattern may make several levels of folders.
+            let is_unfit = |level: &str| level.is_empty() || level.starts_with('.') || level.contains('\0');
+            if folder.split('/').any(is_unfit) || times.is_none() && folder.contains('/') {
                 return Err(Error::Invalid(format!("partition column \"{field}\" cannot name a folder \"{folder}\"")));
             }
         }

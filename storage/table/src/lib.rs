@@ -23,6 +23,7 @@ mod storage;
 pub mod store;
 mod table;
 mod timeline;
+mod timestamp_paths;
 mod view;
 mod write;
 
@@ -36,5 +37,6 @@ pub use storage::Storage;
 pub use store::Store;
 pub use table::{Table, TableLock, private_folder};
 pub use timeline::InstantTime;
+pub use timestamp_paths::TIMESTAMP_KEY_PREFIX;
 pub use view::{Staged, TableView};
 pub use write::{Prepared, Stager, finish_stashed};

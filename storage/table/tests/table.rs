@@ -34,6 +34,7 @@ fn create(storage: Storage, folder: &TempDir) -> Arc<Table> {
         partition_fields: vec!["part".into()],
         ordering_fields: Vec::new(),
         event_time_ordering: false,
+        timestamp_keys: Default::default(),
     };
     Arc::new(Table::create(&Arc::new(storage), folder.path().to_str().unwrap(), &spec).unwrap())
 }

@@ -77,6 +77,7 @@ impl World {
             partition_fields: Vec::new(),
             ordering_fields: Vec::new(),
             event_time_ordering: false,
+            timestamp_keys: Default::default(),
         };
         Table::create(&Arc::new(Storage::local(0, 0)), folder.path().to_str().unwrap(), &spec).unwrap();
         let schema = &avro::write_schema("t", &columns());

@@ -19,6 +19,8 @@ mod deletes;
 mod reader;
 mod schema;
 mod seal;
+#[cfg(test)]
+pub(crate) mod tests;
 mod writer;
 
 pub(crate) use block::{Block, Kind, OpenBlock};

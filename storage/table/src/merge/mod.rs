@@ -9,6 +9,8 @@ mod fold;
 mod keys;
 mod ordering;
 mod partial;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -45,6 +45,7 @@ impl Writer {
             partition_fields: Vec::new(),
             ordering_fields: Vec::new(),
             event_time_ordering: false,
+            timestamp_keys: Default::default(),
         };
         let folder = TempDir::new().unwrap();
         let table = Table::create(&Arc::new(Storage::local(1 << 20, 1 << 20)), folder.path().to_str().unwrap(), &spec);

@@ -232,7 +232,10 @@ impl Names {
     /// The relations and all the views that stand on them.
     pub fn with_dependents(&self, mut found: BTreeSet<RelationName>) -> BTreeSet<RelationName> {
         loop {
-            let stands_on_found = |relation: &Relation| matches!(relation, Relation::View(view) if view.dependencies().any(|needed| found.contains(needed)));
+            let stands_on_found = |relation: &Relation| match relation {
+                Relation::View(view) => view.dependencies().any(|needed| found.contains(needed)),
+                Relation::Table(_) => false,
+            };
             let more: Vec<_> = self
                 .relations()
                 .filter(|(name, relation)| stands_on_found(relation) && !found.contains(name))

@@ -79,8 +79,8 @@ impl Source {
             (declared_types(query, &bound.plan)?, SqlType::UNCONSTRAINED_NUMERIC);
         let is_computed = |place: &usize| {
             let data_type = &columns[*place].data_type;
-            matches!(data_type, SqlType::Numeric(Some((digits, scale))) if *digits == most_digits && *scale <= most_scale)
-                && !declared.contains(data_type)
+            let SqlType::Numeric(Some((digits, scale))) = *data_type else { return false };
+            digits == most_digits && scale <= most_scale && !declared.contains(data_type)
         };
         let computed = (0..columns.len()).filter(is_computed).collect();
         Ok(Self { query: QueryPlan::new(bound.plan, &resolver.environment.state), columns, computed })

@@ -8,6 +8,7 @@ import psycopg
 import pytest
 from psycopg import Connection, sql
 from psycopg.types.json import Jsonb
+
 from test_spark_tables import SparkTable, attach, unzip
 
 TYPES = ["COPY_ON_WRITE", "MERGE_ON_READ"]
@@ -30,12 +31,14 @@ def test_records_and_maps_outlast_a_rewrite_and_can_be_written(db: Connection, t
     nested = 'SELECT id, "arrayField", "mapField", "structField" FROM t ORDER BY id'
     before = db.execute(nested).fetchall()
     db.execute("UPDATE t SET name = 'changed' WHERE id < 3")
+    assert any(table.folder.glob(".*.log.*")) == (table_type == "MERGE_ON_READ")
     assert db.execute(nested).fetchall() == before
     assert table.ours("t") == table.theirs()
 
     record = {"field1": "new", "field2": None, "child_struct": {"child_field1": 0.1, "child_field2": True}}
     db.execute('UPDATE t SET "structField" = %s, "mapField" = NULL WHERE id = 1', [Jsonb(record)])
     assert db.execute(nested).fetchall() == [(1, before[0][1], None, record), *before[1:]]
+    db.execute("DELETE FROM t WHERE id = 2")
     assert table.ours("t") == table.theirs()
     with pytest.raises(psycopg.errors.DataError, match='"field3" is not the name of a field'):
         db.execute('UPDATE t SET "structField" = %s', [Jsonb({"field3": 1})])
@@ -53,12 +56,13 @@ def test_avro_types_that_sql_lacks(db: Connection, tmp_path: Path, table_type: s
     }
     schema = {"type": "record", "name": "r", "fields": [{"name": name, "type": of} for name, of in types.items()]}
     properties = {"name": "t", "type": table_type, "version": 9, "recordkey.fields": "id"}
-    (tmp_path / ".hoodie/timeline").mkdir(parents=True)
+    folder = tmp_path / "t"
+    (folder / ".hoodie/timeline").mkdir(parents=True)
     lines = (
         f"hoodie.table.{key}={value}" for key, value in (properties | {"create.schema": json.dumps(schema)}).items()
     )
-    (tmp_path / ".hoodie/hoodie.properties").write_text("\n".join(lines))
-    db.execute(sql.SQL("CREATE TABLE t USING hudi LOCATION {}").format(str(tmp_path)))
+    (folder / ".hoodie/hoodie.properties").write_text("\n".join(lines))
+    db.execute(sql.SQL("CREATE TABLE t USING hudi LOCATION {}").format(str(folder)))
 
     db.execute("""INSERT INTO t VALUES (1, '2026-01-02 03:04:05.678901Z', -1.5, 'A', '\\x0102', '[["B"], []]')""")
     db.execute("UPDATE t SET kind = 'B' WHERE at = '2026-01-02 03:04:05.678Z'")

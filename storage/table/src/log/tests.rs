@@ -259,7 +259,8 @@ fn a_cut_or_altered_log_is_an_error_or_else_unchanged() {
     writer.finish().unwrap();
     let (bytes, expected) = (fs::read(&path).unwrap(), read_log(&path, &columns, false).unwrap());
     let read = |bytes: &[u8]| {
-        fs::write(&path, bytes).unwrap();
+        // Overwriting a file would make the file system flush it.
+        fs::remove_file(&path).and_then(|()| fs::write(&path, bytes)).unwrap();
         read_log(&path, &columns, false).inspect_err(|error| assert!(error.to_string().contains(&path), "{error}")).ok()
     };
     let mut unnoticed = 0;

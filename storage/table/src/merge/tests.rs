@@ -113,7 +113,8 @@ impl Fixture {
 
     fn arrays(&self, rows: &[Values], is_deleted: &[bool]) -> Vec<ArrayRef> {
         let keys = rows.iter().map(|row| row[0].filter(|_| self.rules.has_meta_fields).map(|id| id.to_string()));
-        let mut arrays: Vec<ArrayRef> = vec![Arc::new(StringArray::from_iter(keys)); META_COLUMNS.len()];
+        let keys: ArrayRef = Arc::new(StringArray::from_iter(keys));
+        let mut arrays = vec![keys; META_COLUMNS.len()];
         arrays.extend((0..NAMES.len()).map(|at| Arc::new(Int64Array::from_iter(rows.iter().map(|row| row[at]))) as _));
         arrays.push(Arc::new(BooleanArray::from(is_deleted.to_vec())));
         arrays

@@ -58,8 +58,9 @@ impl Stager {
             self.view.snapshot.partitions.iter().map(|partition| &partition.path).chain(self.staged.files.keys());
         // A time's pattern may have slashes of its own.
         let levels = config.partition_fields().len();
-        let matching = known
-            .filter(|path| depths.iter().all(|depth| path.splitn(levels, '/').nth(*depth) == wanted.splitn(levels, '/').nth(*depth)));
+        let matching = known.filter(|path| {
+            depths.iter().all(|depth| path.splitn(levels, '/').nth(*depth) == wanted.splitn(levels, '/').nth(*depth))
+        });
         self.replace(Some(matching.cloned().collect()));
         Ok(())
     }

@@ -2,7 +2,7 @@
 //! also the commit point of a transaction on several tables.
 //!
 //! A change takes the warehouse's lock, reads the last entry and puts the next. Only the last two are kept. A reader
-//! is up to date while its entry exists and the next does not, whichever process wrote it.
+//! is up to date while the lock's counter, which is raised before an entry is put, has its entry's number.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -18,6 +18,8 @@ pub struct Catalog {
     pub(crate) storage: Arc<Storage>,
     /// Canonical.
     pub(crate) warehouse: String,
+    /// Its counter is the number of the log's newest entry.
+    lock_file: String,
     pub(crate) locks: Locks,
     names: Mutex<Arc<Names>>,
     open_tables: Mutex<HashMap<TableEntry, Arc<CatalogTable>>>,
@@ -29,6 +31,7 @@ impl Catalog {
         let warehouse = storage.store.canonical(warehouse)?;
         let catalog = Self {
             storage,
+            lock_file: format!("{warehouse}/.lakewire/lock"),
             warehouse,
             locks: Locks::default(),
             names: Mutex::new(Names::initial().into()),
@@ -57,7 +60,7 @@ impl Catalog {
     }
 
     pub(crate) fn lock(&self) -> Result<Box<dyn Send>> {
-        Ok(self.storage.store.lock(&format!("{}/lock", self.private_folder()))?)
+        Ok(self.storage.store.lock(&self.lock_file)?)
     }
 
     /// Ascending.
@@ -83,15 +86,15 @@ impl Catalog {
     }
 
     pub(crate) fn is_head(&self, version: u64) -> Result<bool> {
-        let exists = |version| self.storage.store.modified(&self.entry_path(version)).map(|time| time.is_some());
-        // In this order, as entries are deleted oldest first.
-        Ok(!exists(version + 1)? && exists(version)?)
+        Ok(self.storage.store.counter(&self.lock_file)? == version)
     }
 
     /// Needs the lock, which keeps the entry from being deleted under us.
     pub(crate) fn reload(&self) -> Result<Arc<Names>> {
         let last =
             self.last_version()?.ok_or_else(|| lakewire_table::Error::damaged(&self.log_folder(), "it is empty"))?;
+        // A crash may have left the counter ahead of the log, or behind it.
+        self.storage.store.set_counter(&self.lock_file, last)?;
         let known = self.names.lock().clone();
         if known.version == last && last > 0 {
             return Ok(known);
@@ -124,6 +127,7 @@ impl Catalog {
             self.storage.store.delete(&self.entry_path(old))?;
         }
         names.version += 1;
+        self.storage.store.set_counter(&self.lock_file, names.version)?;
         match self.storage.store.put_new(&self.entry_path(names.version), &sealed::encode(names)) {
             Ok(true) => Ok(()),
             Ok(false) => Err(lakewire_table::Error::Conflict("another server changed the catalog".into()).into()),
@@ -149,11 +153,5 @@ impl Catalog {
     pub(crate) fn table(&self, entry: &TableEntry) -> Arc<CatalogTable> {
         let open = || CatalogTable::open(&self.storage, &self.path_of(&entry.folder), Some(entry.clone()));
         self.open_tables.lock().entry(entry.clone()).or_insert_with(open).clone()
-    }
-
-    /// A table that need have no name here, as when a search is given its path.
-    pub fn table_at(&self, path: &str) -> Result<Arc<CatalogTable>> {
-        let folder = self.existing_table_folder(path)?;
-        Ok(CatalogTable::open(&self.storage, &folder, None))
     }
 }

@@ -13,7 +13,8 @@
 
 use std::sync::Arc;
 
-use lakewire_table::{Error as TableError, Prepared, Staged, TableLock, TableView};
+use lakewire_table::index::IndexSpec;
+use lakewire_table::{Error as TableError, Prepared, Snapshot, Staged, TableLock, TableView};
 use parking_lot::Mutex;
 
 use crate::names::Decision;
@@ -33,7 +34,7 @@ struct Waiting {
     outcome: Mutex<Option<Result<()>>>,
 }
 
-fn conflict(message: &str) -> Error {
+pub(crate) fn conflict(message: &str) -> Error {
     TableError::Conflict(message.into()).into()
 }
 
@@ -97,7 +98,7 @@ impl Transaction {
         let mut prepared = Vec::new();
         for work in works {
             let lock = lock_of(&work.table).expect("locked above");
-            work.recheck(lock, &work.staged, true)?;
+            work.recheck(&lock.snapshot, &work.staged)?;
             match work.prepare(lock, work.staged.clone())? {
                 // Nobody can see a new table until it is named.
                 commit if !work.table.is_in(&before) => commit.publish()?,
@@ -159,7 +160,7 @@ impl Catalog {
                 let with_ours = joined
                     .as_ref()
                     .map_or(Ok(work.staged.clone()), |others| others.joined(&work.staged).map(Arc::new))?;
-                work.recheck(&lock, &with_ours, joined.is_none()).map(|()| with_ours)
+                work.recheck(&lock.snapshot, &with_ours).map(|()| with_ours)
             };
             match join() {
                 Ok(with_ours) => joined = Some(with_ours),
@@ -191,7 +192,7 @@ impl TableWork {
         self.staged.is_empty() && !self.redefines()
     }
 
-    pub fn redefines(&self) -> bool {
+    fn redefines(&self) -> bool {
         !Arc::ptr_eq(&self.began_on, &self.columns)
     }
 
@@ -200,17 +201,23 @@ impl TableWork {
         !self.redefines() && self.staged.can_be_joined()
     }
 
-    /// Whether the work, as part of `staged`, still holds on the latest snapshot.
-    fn recheck(&self, lock: &TableLock, staged: &Arc<Staged>, is_alone: bool) -> Result<()> {
-        let is_unchanged = lock.snapshot.has_same_commits(&self.checked);
-        // New constraints were checked on the rows then seen.
-        if self.table.state_at(lock.snapshot.clone())?.columns != self.began_on || self.redefines() && !is_unchanged {
-            return Err(conflict("another writer changed the table during the write"));
-        }
-        if is_unchanged && is_alone {
+    /// Fails unless the work, as part of `staged`, still holds on a later snapshot.
+    pub fn recheck(&self, snapshot: &Arc<Snapshot>, staged: &Arc<Staged>) -> Result<()> {
+        let is_unchanged = snapshot.has_same_commits(&self.checked);
+        if is_unchanged && Arc::ptr_eq(staged, &self.staged) {
             return Ok(());
         }
-        self.columns.check_keys(&TableView::new(lock.snapshot.clone(), staged.clone())?, &self.staged.files(), true)
+        // New constraints were checked on the rows then seen.
+        if self.redefines() || self.table.state_at(snapshot.clone())?.columns != self.began_on {
+            return Err(conflict("another writer changed the table during the write"));
+        }
+        let (view, added) = (TableView::new(snapshot.clone(), staged.clone())?, self.staged.files());
+        self.columns.check_keys(&view, &added, true)?;
+        let record_key = IndexSpec::of_record_key(snapshot).filter(|_| self.relies_on_absent_keys && !added.is_empty());
+        match record_key.map(|key| view.find_duplicate(&key, &added)).transpose()?.flatten() {
+            Some(_) => Err(conflict("could not serialize access due to a concurrent insert of the same record key")),
+            None => Ok(()),
+        }
     }
 
     fn prepare<'a>(&self, lock: &'a TableLock, staged: Arc<Staged>) -> Result<Prepared<'a>> {

@@ -283,6 +283,21 @@ impl Names {
         }
     }
 
+    /// Applies a change. Gives the relations that it added or removed, each with its table's id.
+    pub(crate) fn effect_of(
+        &mut self,
+        change: impl Fn(&mut Self) -> Result<()>,
+    ) -> Result<Vec<(RelationName, Option<String>)>> {
+        let identities = |names: &Self| -> BTreeSet<_> {
+            let id =
+                |relation: &Relation| if let Relation::Table(entry) = relation { Some(entry.id.clone()) } else { None };
+            names.relations().map(|(name, relation)| (name, id(relation))).collect()
+        };
+        let before = identities(self);
+        change(self)?;
+        Ok(before.symmetric_difference(&identities(self)).cloned().collect())
+    }
+
     pub(crate) fn tables(&self) -> impl Iterator<Item = &TableEntry> {
         self.schemas.values().flat_map(BTreeMap::values).filter_map(|relation| match relation {
             Relation::Table(entry) => Some(entry),

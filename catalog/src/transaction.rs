@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use lakewire_table::{DataFile, Snapshot, Staged, Stager, TableView};
 use parking_lot::Mutex;
 
+use crate::commit::conflict;
 use crate::indexes::NewIndex;
 use crate::new_table::NewTable;
 use crate::view::Pinned;
@@ -43,6 +44,8 @@ pub(crate) struct TableWork {
     pub columns: Arc<TableColumns>,
     /// The staged rows repeat no key of this snapshot.
     pub checked: Arc<Snapshot>,
+    /// Whether a statement chose to insert because it found no row with some record key.
+    pub relies_on_absent_keys: bool,
 }
 
 #[derive(Clone)]
@@ -164,7 +167,7 @@ impl Transaction {
             }
             before = Some(pinned);
         }
-        Err(lakewire_table::Error::Conflict("the tables change too often to be seen at one moment".into()).into())
+        Err(conflict("the tables change too often to be seen at one moment"))
     }
 
     /// Waits for the table, and holds it until the transaction ends. A view taken before may be out of date.
@@ -177,10 +180,15 @@ impl Transaction {
     pub fn change_names(&mut self, change: impl Fn(&mut Names) -> Result<()> + Send + Sync + 'static) -> Result<()> {
         let view = self.view()?;
         let mut names = Names::clone(&view.names);
-        change(&mut names)?;
+        let effect = names.effect_of(&change)?;
         names.revision = unique_number();
         self.own_names = Some((names.version, Arc::new(names)));
-        Arc::make_mut(&mut self.changes).names.push(Arc::new(change));
+        // By then a name may stand for another table, or a schema may hold more.
+        let same_change = move |names: &mut Names| match names.effect_of(&change)? == effect {
+            true => Ok(()),
+            false => Err(conflict("another transaction has changed the tables that these names stand for")),
+        };
+        Arc::make_mut(&mut self.changes).names.push(Arc::new(same_change));
         Ok(())
     }
 
@@ -189,14 +197,27 @@ impl Transaction {
         let place = tables.iter().position(|work| work.table.is(table)).unwrap_or_else(|| {
             let (began_on, columns, checked) =
                 (state.columns.clone(), state.columns.clone(), state.view.snapshot.clone());
-            tables.push(TableWork { table: table.clone(), staged: Arc::default(), began_on, columns, checked });
+            tables.push(TableWork {
+                table: table.clone(),
+                staged: Arc::default(),
+                began_on,
+                columns,
+                checked,
+                relies_on_absent_keys: false,
+            });
             tables.len() - 1
         });
         &mut tables[place]
     }
 
     /// Takes in a statement's changes to a table, if they repeat no key. `state` is what the stager was made from.
-    pub fn stage(&mut self, table: &Arc<CatalogTable>, state: &TableState, stager: Stager) -> Result<()> {
+    pub fn stage(
+        &mut self,
+        table: &Arc<CatalogTable>,
+        state: &TableState,
+        stager: Stager,
+        is_upsert: bool,
+    ) -> Result<()> {
         let (staged, added) = stager.finish()?;
         if staged.is_empty() && self.changes.of(table).is_none() {
             return Ok(());
@@ -205,7 +226,10 @@ impl Transaction {
         let latest = table.hudi.snapshot()?;
         let view = TableView::new(latest.clone(), Arc::new(staged))?;
         state.columns.check_keys(&view, &added, !Arc::ptr_eq(&latest, &state.view.snapshot))?;
-        self.work(table, state).staged = view.tidied()?;
+        let work = self.work(table, state);
+        // The view has checked the earlier rows against its snapshot.
+        (work.staged, work.checked) = (view.tidied()?, state.view.snapshot.clone());
+        work.relies_on_absent_keys |= is_upsert;
         Ok(())
     }
 
@@ -214,13 +238,8 @@ impl Transaction {
         state.view.snapshot.check_writable()?;
         definition.check()?;
         self.rename_indexes(table, &state.columns.definition, &definition)?;
-        // The commit will hold only on this snapshot, so rows staged on an earlier one are checked against it now.
-        let staged_files = self.changes.of(table).map(|work| work.staged.files()).unwrap_or_default();
-        if self.changes.of(table).is_some_and(|work| !work.redefines()) {
-            state.columns.check_keys(&state.view, &staged_files, false)?;
-            self.work(table, state).checked = state.view.snapshot.clone();
-        }
         let (stored, work) = (definition.stored_columns(), self.work(table, state));
+        work.checked = state.view.snapshot.clone();
         work.columns = Arc::new(TableColumns::new(&state.view.snapshot, &stored, definition));
         Arc::make_mut(&mut work.staged).set_columns(&state.view.snapshot, stored.into());
         Ok(())

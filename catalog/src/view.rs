@@ -6,6 +6,7 @@ use std::sync::Arc;
 use lakewire_table::{Snapshot, TableView};
 use parking_lot::Mutex;
 
+use crate::commit::conflict;
 use crate::transaction::Changes;
 use crate::{Catalog, CatalogTable, Names, Result, TableEntry, TableState};
 
@@ -31,6 +32,13 @@ impl CatalogView {
         own.map_or_else(|| self.catalog.table(entry), |new| new.table.clone())
     }
 
+    /// The table in a folder, which need have no name here.
+    pub fn table_at(&self, path: &str) -> Result<Arc<CatalogTable>> {
+        let folder = self.catalog.existing_table_folder(path)?;
+        let named = self.names.tables().find(|entry| self.catalog.path_of(&entry.folder) == folder);
+        Ok(named.map_or_else(|| CatalogTable::open(&self.catalog.storage, &folder, None), |entry| self.table(entry)))
+    }
+
     /// For planning, and for a write that reads no row.
     pub fn state_of(&self, table: &Arc<CatalogTable>) -> Result<TableState> {
         let mut states = self.states.lock();
@@ -38,9 +46,22 @@ impl CatalogView {
             return Ok(state.clone());
         }
         let pinned = self.pinned.as_ref().zip(table.entry.as_ref()).and_then(|(pinned, entry)| pinned.get(&entry.id));
-        let snapshot = pinned.map_or_else(|| table.hudi.snapshot(), |snapshot| Ok(snapshot.clone()))?;
+        let snapshot = match pinned {
+            // Its files went with it.
+            Some(_) if !table.is_in(&*self.catalog.names()?) => {
+                return Err(conflict("the table has been dropped since the transaction began"));
+            }
+            Some(snapshot) => snapshot.clone(),
+            None if self.pinned.is_some() && table.entry.is_none() => {
+                let feature = "above READ COMMITTED, reading by its path a table that has no name here";
+                return Err(lakewire_table::Error::Unsupported(feature.into()).into());
+            }
+            None => table.hudi.snapshot()?,
+        };
         let state = match self.changes.of(table) {
             Some(work) => {
+                // What others have committed since may not go with our own changes.
+                work.recheck(&snapshot, &work.staged)?;
                 TableState { view: TableView::new(snapshot, work.staged.clone())?, columns: work.columns.clone() }
             }
             None => table.state_at(snapshot)?,

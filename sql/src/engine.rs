@@ -94,7 +94,7 @@ impl Engine {
 
     /// Sessions with equal settings share one, and with it their plans.
     pub(crate) fn environment(&self, settings: Settings) -> Result<Arc<Environment>> {
-        let new = || Environment::new(&self.base_state, self.catalog.clone(), settings.clone()).map(Arc::new);
+        let new = || Environment::new(&self.base_state, &self.catalog, settings.clone()).map(Arc::new);
         self.environments.get_or_insert_with(&settings, new)
     }
 }

@@ -45,6 +45,7 @@ fn the_files_of_a_killed_load_stay_invisible() {
     server.wire().rows("INSERT INTO t VALUES (7)");
     server.restart();
     assert_eq!(server.wire().rows("SELECT n FROM t"), ["7"]);
+    assert_eq!(server.wire().rows("SELECT n FROM t TIMESTAMP AS OF '2999-01-01'"), ["7"]);
 }
 
 #[test]

@@ -3,3 +3,4 @@
 mod anomalies;
 mod concurrency;
 mod model;
+mod races;

@@ -42,6 +42,8 @@ impl Row {
     }
 }
 
+type RowTest = Box<dyn Fn(&Row) -> bool>;
+
 fn sorted(mut rows: Vec<String>) -> Vec<String> {
     rows.sort();
     rows
@@ -79,7 +81,7 @@ impl Model {
         rows
     }
 
-    fn condition(&mut self) -> (String, Box<dyn Fn(&Row) -> bool>) {
+    fn condition(&mut self) -> (String, RowTest) {
         let (id, v) = (self.random.random_range(0..14), self.random.random_range(0..4));
         match self.random.random_range(0..4) {
             0 => (format!("v % 4 = {v}"), Box::new(move |row| row.v % 4 == v)),

@@ -148,10 +148,7 @@ impl Definition {
 
     /// The definition that a table is made with has the time zero, which counts from the start.
     pub(crate) fn write(&self, storage: &Storage, table_folder: &str, instant: InstantTime) -> Result<()> {
-        let path = Self::path(table_folder, instant);
-        // One of the same time can only be left from a commit that failed.
-        storage.store.delete(&path)?;
-        storage.store.put_new(&path, &sealed::encode(self))?;
+        storage.store.put_new(&Self::path(table_folder, instant), &sealed::encode(self))?;
         Ok(())
     }
 

@@ -1,5 +1,8 @@
 //! Frames messages on a TCP stream. Output gathers in a buffer until it is flushed or the server must wait for input.
 
+use std::io::ErrorKind;
+use std::time::{Duration, Instant};
+
 use bytes::{Buf, BufMut, BytesMut};
 use lakewire_sql::{Error, Result, SqlState};
 use pgwire::messages::Message;
@@ -22,6 +25,10 @@ const WRITE_BYTES: usize = 64 << 10;
 /// A buffer that one large message grew beyond this is given back.
 const KEPT_BYTES: usize = 1 << 20;
 
+/// A client that comes back within the first of these is watched for during the second.
+const QUICK_CLIENT: Duration = Duration::from_micros(150);
+const WATCH: Duration = Duration::from_micros(100);
+
 pub struct Frame {
     pub tag: u8,
     pub body: BytesMut,
@@ -42,13 +49,26 @@ pub struct Socket {
     output: BytesMut,
     /// What has not yet arrived of the current CopyData message.
     copy_bytes_left: usize,
+    /// Whether output has been sent since the last wait for input.
+    has_answered: bool,
+    /// Whether the last wait for input was short.
+    is_client_quick: bool,
     pub is_authenticated: bool,
 }
 
 impl Socket {
     pub fn new(stream: TcpStream, stopping: CancellationToken) -> Self {
         let (input, output) = (BytesMut::new(), BytesMut::new());
-        Self { stream, stopping, input, output, copy_bytes_left: 0, is_authenticated: false }
+        Self {
+            stream,
+            stopping,
+            input,
+            output,
+            copy_bytes_left: 0,
+            has_answered: false,
+            is_client_quick: false,
+            is_authenticated: false,
+        }
     }
 
     /// The body of a message that has no tag, as the first ones do.
@@ -97,6 +117,10 @@ impl Socket {
         while self.input.len() < wanted {
             self.flush().await?;
             self.input.reserve(room);
+            let waiting = Instant::now();
+            if std::mem::take(&mut self.has_answered) && self.is_client_quick && self.watch_for_input().await? {
+                continue;
+            }
             tokio::select! {
                 biased;
                 () = self.stopping.cancelled() => {
@@ -107,8 +131,28 @@ impl Socket {
                     return Err(Failure::Closed);
                 },
             }
+            self.is_client_quick = waiting.elapsed() < QUICK_CLIENT;
         }
         Ok(())
+    }
+
+    /// Stays awake briefly for a client that sends one statement after another: to sleep and be woken takes longer
+    /// than a key look-up. Says whether input came. Only one connection at a time does this, and it gives way.
+    async fn watch_for_input(&mut self) -> Step<bool> {
+        static WATCHER: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+        let (Ok(_only), start) = (WATCHER.try_lock(), Instant::now()) else { return Ok(false) };
+        while start.elapsed() < WATCH && !self.stopping.is_cancelled() {
+            std::thread::yield_now();
+            // Lets the runtime ask the system for news of the socket.
+            tokio::task::yield_now().await;
+            match self.stream.try_read_buf(&mut self.input) {
+                Ok(0) => return Err(Failure::Closed),
+                Ok(_) => return Ok(true),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(false)
     }
 
     pub fn send(&mut self, message: impl Message) -> Result<()> {
@@ -169,6 +213,7 @@ impl Socket {
     }
 
     pub async fn flush(&mut self) -> Step {
+        self.has_answered |= !self.output.is_empty();
         let is_oversized = self.output.len() > KEPT_BYTES;
         self.stream.write_all_buf(&mut self.output).await?;
         if is_oversized {

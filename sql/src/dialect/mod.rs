@@ -14,13 +14,13 @@ mod parser;
 mod tokens;
 mod transaction;
 
-pub use command::CopyFormat;
 pub(crate) use change::*;
+pub use command::CopyFormat;
 pub(crate) use command::{Command, Name, SetValue};
 pub(crate) use ddl::*;
-pub(crate) use tokens::MAX_NAME_BYTES;
-pub(crate) use transaction::{TransactionCommand, TransactionModes};
 pub(crate) use lexer::{TOKEN_BYTES, packed_numbers, unpacked};
 pub(crate) use lift::lifted_index;
 pub use parser::Statement;
 pub(crate) use parser::{parse_expression, parse_name, parse_query, parse_statements};
+pub(crate) use tokens::MAX_NAME_BYTES;
+pub(crate) use transaction::{TransactionCommand, TransactionModes};

@@ -203,7 +203,7 @@ impl Resolver {
 
     pub fn scan_path(&self, path: &str) -> Result<LogicalPlan> {
         self.environment.check_may_name_paths()?;
-        let table = self.environment.catalog.table_at(path)?;
+        let table = self.catalog.table_at(path)?;
         read::scan(NamedTable { name: path.into(), table: table.clone() }, "path", self.state_of(&table)?)
     }
 

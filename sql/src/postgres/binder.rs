@@ -15,7 +15,8 @@ use datafusion::sql::sqlparser::ast;
 use lakewire_catalog::{Column, SqlType};
 use parking_lot::Mutex;
 
-use super::coerce::Coercion;
+use super::cast_array;
+use super::coerce::{Coercion, is_number};
 use super::scope::{Named, Scope};
 use super::typed::Typed;
 use crate::{Error, Result, SqlState};
@@ -96,8 +97,31 @@ impl Binder {
         Ok(self.type_parameters(condition)?.data)
     }
 
+    /// A number that the column would round names none of its partitions, and must not delete the nearest.
+    pub fn check_partition_value(&self, written: &ast::Expr, column: &Column) -> Result<()> {
+        let value = Scope::root(self, &[], "PARTITION").expr(written)?;
+        let Some((number, ty)) = value.literal().zip(value.ty.as_ref().filter(|ty| is_number(ty))) else {
+            return Ok(());
+        };
+        let number = number.to_array()?;
+        let stored = cast_array(&number, ty, &column.data_type, self.zone)?;
+        match !is_number(&column.data_type) || *cast_array(&stored, &column.data_type, ty, self.zone)? == *number {
+            true => Ok(()),
+            false => Err(SqlState::INVALID_PARAMETER_VALUE.error(format!(
+                "{written} is not a value of partition column \"{}\", of type {}",
+                column.name, column.data_type
+            ))),
+        }
+    }
+
     /// An expression on the rows of `input`, converted as an assignment to the column is.
-    pub fn column_value(&self, expr: &ast::Expr, input: &LogicalPlan, clause: &'static str, to: &Column) -> Result<Expr> {
+    pub fn column_value(
+        &self,
+        expr: &ast::Expr,
+        input: &LogicalPlan,
+        clause: &'static str,
+        to: &Column,
+    ) -> Result<Expr> {
         let value = Scope::root(self, &Named::all(input.schema())?, clause).expr(expr)?;
         Ok(self.cast(value, &to.data_type, Coercion::Assignment, Some(&to.name))?.expr)
     }

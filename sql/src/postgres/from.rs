@@ -79,7 +79,12 @@ impl Scope<'_> {
         }
     }
 
-    fn table(&self, name: &TableReference, time: Option<&ast::Expr>, alias: &Option<ast::TableAlias>) -> Result<Source> {
+    fn table(
+        &self,
+        name: &TableReference,
+        time: Option<&ast::Expr>,
+        alias: &Option<ast::TableAlias>,
+    ) -> Result<Source> {
         let relation = relation_name(alias, name.table());
         if let Some(cte) = self.cte(name.table()).filter(|_| name.schema().is_none()) {
             refuse(&[(time.is_some(), "TIMESTAMP AS OF on a WITH query")])?;

@@ -14,7 +14,7 @@ use crate::{Result, SqlState};
 pub(crate) struct Environment {
     /// Never used again, so plans can be cached under it.
     pub id: u64,
-    pub catalog: Arc<Catalog>,
+
     pub settings: Settings,
     pub search_path: Vec<String>,
     pub zone: Tz,
@@ -26,12 +26,12 @@ pub(crate) struct Environment {
 }
 
 impl Environment {
-    pub fn new(base: &SessionState, catalog: Arc<Catalog>, settings: Settings) -> Result<Self> {
+    pub fn new(base: &SessionState, catalog: &Arc<Catalog>, settings: Settings) -> Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (mut state, zone) = (base.clone(), settings.zone_name());
         state.config_mut().options_mut().execution.time_zone = Some(zone.clone());
         state.mark_start_execution();
-        for function in session_functions(&catalog, &settings) {
+        for function in session_functions(catalog, &settings) {
             state.register_udf(Arc::new(function))?;
         }
         Ok(Self {
@@ -42,7 +42,6 @@ impl Environment {
             is_read_only: settings.get("default_transaction_read_only")? == "on",
             state: Arc::new(state),
             serial_state: OnceLock::new(),
-            catalog,
             settings,
         })
     }

@@ -11,12 +11,19 @@ use crate::{Result, SqlState, values};
 pub(crate) struct Sink {
     pub table: NamedTable,
     pub state: TableState,
+    /// Set by a statement that inserts a row only if it finds none with its key.
+    pub is_upsert: bool,
     stager: Stager,
 }
 
 impl Sink {
     pub fn new(table: NamedTable, state: TableState, is_lone_load: bool) -> Result<Self> {
-        Ok(Self { stager: Stager::new(table.table.hudi.clone(), state.view.clone(), is_lone_load)?, table, state })
+        Ok(Self {
+            stager: Stager::new(table.table.hudi.clone(), state.view.clone(), is_lone_load)?,
+            table,
+            state,
+            is_upsert: false,
+        })
     }
 
     pub fn insert(&mut self, rows: &[ArrayRef]) -> Result<()> {
@@ -62,7 +69,7 @@ impl Sink {
     }
 
     pub(super) fn stage(self, transaction: &mut Transaction) -> Result<()> {
-        Ok(transaction.stage(&self.table.table, &self.state, self.stager)?)
+        Ok(transaction.stage(&self.table.table, &self.state, self.stager, self.is_upsert)?)
     }
 
     /// For vectors that came through no cast: those read from another engine's table may hold NaN.

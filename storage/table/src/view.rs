@@ -105,8 +105,15 @@ impl Snapshot {
 pub struct TableView {
     pub snapshot: Arc<Snapshot>,
     pub(crate) staged: Arc<Staged>,
-    /// A row's id is its file's place here and its position in that file. Files are added as scans meet them.
-    numbered: Mutex<(Vec<Home>, HashMap<Arc<str>, u32>)>,
+    numbered: Mutex<Numbered>,
+}
+
+/// A row's id is its file's place here and its position in that file. Files are added as scans meet them.
+#[derive(Default)]
+struct Numbered {
+    homes: Vec<Home>,
+    /// By path.
+    numbers: HashMap<Arc<str>, u32>,
 }
 
 impl TableView {
@@ -202,7 +209,7 @@ impl TableView {
 
     /// The id of a file's first row. Ids mean nothing in another view.
     pub(crate) fn first_row_id(&self, home: &Home) -> i64 {
-        let (homes, numbers) = &mut *self.numbered.lock();
+        let Numbered { homes, numbers } = &mut *self.numbered.lock();
         let number = numbers.entry(home.file.path.clone()).or_insert_with(|| {
             homes.push(home.clone());
             homes.len() as u32 - 1
@@ -211,6 +218,6 @@ impl TableView {
     }
 
     pub(crate) fn locate(&self, row_id: i64) -> Option<(Home, u32)> {
-        Some((self.numbered.lock().0.get(usize::try_from(row_id >> 32).ok()?)?.clone(), row_id as u32))
+        Some((self.numbered.lock().homes.get(usize::try_from(row_id >> 32).ok()?)?.clone(), row_id as u32))
     }
 }

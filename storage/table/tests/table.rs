@@ -230,6 +230,12 @@ impl Store for FailingStore {
     fn lock(&self, path: &str) -> Result<Box<dyn Send>> {
         self.call(|| LocalStore.lock(path))
     }
+    fn is_held(&self, lock: &str) -> Result<Option<bool>> {
+        self.call(|| LocalStore.is_held(lock))
+    }
+    fn discard_lock(&self, lock: &str) -> Result<()> {
+        self.call(|| LocalStore.discard_lock(lock))
+    }
     fn canonical(&self, path: &str) -> Result<String> {
         self.call(|| LocalStore.canonical(path))
     }

@@ -151,6 +151,7 @@ impl<'a> Target<'a> {
         let (scope, mut values) = (self.scope.inner(&[], "PARTITION"), Assignments::new());
         for (name, value) in partition {
             let place = self.place(name)?;
+            value.iter().try_for_each(|value| scope.binder.check_partition_value(value, &self.columns.all[place]))?;
             if !self.columns.partitioned_by.contains(&place) {
                 let fault = format!("\"{name}\" is not a partition column of \"{}\"", self.table.table());
                 return Err(SqlState::INVALID_COLUMN_REFERENCE.error(fault));

@@ -25,6 +25,7 @@ impl Mutation for Insert {
     async fn run(&self, work: &mut Work<'_>) -> Result<Done> {
         let BoundInsert { cells, input, effect, partition, conflicts, returning } = &self.bound;
         let mut sink = if conflicts.is_some() { work.sink(&self.table)? } else { work.loading_sink(&self.table)? };
+        sink.is_upsert = conflicts.is_some();
         match self.overwrite {
             Some(Overwrite::Static) => empty(&mut sink, partition, work.execution())?,
             Some(Overwrite::Dynamic) => sink.replace_written_partitions(),

@@ -81,6 +81,7 @@ async fn drop_partition(work: &mut Work<'_>, held: &HeldTable, written: &[(Strin
     let (mut places, mut values) = (Vec::new(), Vec::new());
     for (column, value) in written {
         let place = place_of(held.definition(), column, &held.name.name)?;
+        work.resolver().binder(&[]).check_partition_value(value, held.definition().column(place))?;
         values.push(value_for(&work.resolver(), value, &one_row()?, "PARTITION", held.definition().column(place))?);
         places.push(place);
     }

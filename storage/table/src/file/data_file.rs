@@ -1,9 +1,10 @@
 //! Immutable rows with positions: a base file, a block of a log file, or rows in memory.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use arrow::array::RecordBatch;
+use parking_lot::Mutex;
 
 use super::Footer;
 use crate::cache::Item;
@@ -20,6 +21,8 @@ pub struct DataFile {
     /// Where that is known without reading it.
     pub(crate) rows: Option<u64>,
     source: Source,
+    /// Spares a look in the cache, for as long as that keeps the footer.
+    last_footer: Mutex<Weak<Footer>>,
 }
 
 enum Source {
@@ -33,25 +36,29 @@ enum Source {
 }
 
 impl DataFile {
+    fn new(path: &str, instant: InstantTime, rows: Option<u64>, source: Source) -> Self {
+        Self { path: path.into(), instant, rows, source, last_footer: Mutex::default() }
+    }
+
     pub(crate) fn parquet(path: &str, instant: InstantTime, rows: Option<u64>) -> Self {
-        Self { path: path.into(), instant, rows, source: Source::Parquet { _guard: None } }
+        Self::new(path, instant, rows, Source::Parquet { _guard: None })
     }
 
     /// A Parquet file that `guard` removes when the last reader is done.
     pub(crate) fn temporary(path: &str, rows: u64, guard: Box<dyn Send + Sync>) -> Self {
         let source = Source::Parquet { _guard: Some(guard) };
-        Self { path: path.into(), instant: InstantTime::default(), rows: Some(rows), source }
+        Self::new(path, InstantTime::default(), Some(rows), source)
     }
 
     /// `name` starts with the table's folder, and must mean these rows for ever. Columns are matched by name.
     pub(crate) fn encoded(name: &str, instant: InstantTime, rows: Option<u64>, decoder: Arc<Decoder>) -> Self {
-        Self { path: name.into(), instant, rows, source: Source::Encoded(decoder) }
+        Self::new(name, instant, rows, Source::Encoded(decoder))
     }
 
     pub(crate) fn memory(table_folder: &str, instant: InstantTime, rows: RecordBatch) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        let path = format!("{table_folder}/(rows in memory {})", NEXT.fetch_add(1, Ordering::Relaxed)).into();
-        Self { path, instant, rows: Some(rows.num_rows() as u64), source: Source::Memory(rows, OnceLock::new()) }
+        let path = format!("{table_folder}/(rows in memory {})", NEXT.fetch_add(1, Ordering::Relaxed));
+        Self::new(&path, instant, Some(rows.num_rows() as u64), Source::Memory(rows, OnceLock::new()))
     }
 
     pub(crate) fn is_parquet(&self) -> bool {
@@ -63,7 +70,13 @@ impl DataFile {
     }
 
     pub(crate) fn footer(&self, storage: &Storage) -> Result<Arc<Footer>> {
-        let cached = |make: &dyn Fn() -> Result<Footer>| storage.cache.get_or_make(&self.path, Item::Footer, make);
+        if let Some(footer) = self.last_footer.lock().upgrade() {
+            return Ok(footer);
+        }
+        let cached = |make: &dyn Fn() -> Result<Footer>| {
+            let footer = storage.cache.get_or_make(&self.path, Item::Footer, make);
+            footer.inspect(|footer| *self.last_footer.lock() = Arc::downgrade(footer))
+        };
         match &self.source {
             Source::Parquet { .. } => cached(&|| Footer::of_parquet(storage, &self.path, self.rows)),
             Source::Encoded(decoder) => cached(&|| Footer::of_encoded(storage, &self.path, decoder)),

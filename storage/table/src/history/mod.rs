@@ -69,7 +69,7 @@ pub fn as_of(current: &Arc<Snapshot>, time: InstantTime) -> Result<Arc<Snapshot>
     for pending in
         current.timeline.instants().iter().filter(|instant| instant.completed.is_none() && is_wanted(instant))
     {
-        if services::changes_rows(current, pending)? {
+        if services::changes_rows(current, pending)? && !crate::write::is_abandoned(current, pending.requested)? {
             let commit = pending.requested;
             return Err(Error::Invalid(format!("cannot read as of {time}: commit {commit} has not finished")));
         }

@@ -26,6 +26,8 @@ pub(crate) struct Lookup<'a> {
     id: &'a str,
     index: ValueIndex,
     wanted: Wanted<Segment>,
+    /// Whether the wanted keys have a value for each of the index's columns.
+    has_whole_keys: bool,
 }
 
 impl<'a> Lookup<'a> {
@@ -68,7 +70,7 @@ impl<'a> Lookup<'a> {
             push_combinations(&mut entries, &mut Vec::with_capacity(64), &lists, &index.columns);
             Wanted::Keys(entries.sort())
         };
-        Some(Self { id: &spec.id, index, wanted })
+        Some(Self { id: &spec.id, index, wanted, has_whole_keys: lists.len() == places.len() })
     }
 
     /// Visits, in order, the places of the files that may hold a match.
@@ -89,6 +91,12 @@ impl<'a> Lookup<'a> {
         footer: &Footer,
     ) -> Result<Option<Vec<u32>>> {
         let Some(segment) = self.index.ready(snapshot, self.id, file, footer)? else { return Ok(None) };
+        if let Wanted::Keys(keys) = &self.wanted
+            && self.has_whole_keys
+            && !keys.iter().any(|(key, _)| segment.may_hold(key))
+        {
+            return Ok(Some(Vec::new()));
+        }
         let rows = row_count(footer) as usize;
         let limit = FEW_ROWS.max(match &self.wanted {
             // Each key may have its row and an older version of it, however many keys there are.

@@ -20,6 +20,9 @@ use crate::cache::Cached;
 
 const MAGIC: &[u8] = b"LWVS";
 const FORMAT: u32 = 1;
+const MIN_SIEVED_KEYS: usize = if cfg!(test) { 2 } else { 256 };
+/// With three bits for each key, about one absent key in fifty passes.
+const KEYS_PER_SIEVE_WORD: usize = 6;
 
 /// Keys with positions, in any order.
 #[derive(Default)]
@@ -81,11 +84,13 @@ pub(super) struct Segment {
     width: usize,
     ends: Vec<u64>,
     positions: Vec<u32>,
+    /// A Bloom filter of the keys, in memory only. Empty if the segment is small.
+    sieve: Vec<u64>,
 }
 
 impl Cached for Segment {
     fn size(&self) -> usize {
-        self.keys.capacity() + self.ends.capacity() * 8 + self.positions.capacity() * 4
+        self.keys.capacity() + (self.ends.capacity() + self.sieve.len()) * 8 + self.positions.capacity() * 4
     }
 }
 
@@ -114,7 +119,21 @@ impl Segment {
         self.keys.shrink_to_fit();
         self.ends.shrink_to_fit();
         self.positions.shrink_to_fit();
+        if self.len() >= MIN_SIEVED_KEYS {
+            let mut sieve = vec![0; self.len().div_ceil(KEYS_PER_SIEVE_WORD)];
+            for (_, values) in self.iter().filter_map(|(key, _)| key.split_last()) {
+                let (word, bits) = sieve_bits(values, sieve.len());
+                sieve[word] |= bits;
+            }
+            self.sieve = sieve;
+        }
         self
+    }
+
+    /// False only if no entry is these values and an end mark. It costs one cache miss, where a search costs a dozen.
+    pub fn may_hold(&self, key: &[u8]) -> bool {
+        let (word, bits) = sieve_bits(key, self.sieve.len());
+        self.sieve.get(word).is_none_or(|word| word & bits == bits)
     }
 
     /// The first entry from `from` on that is not before, which is expected about `stride` entries ahead.
@@ -199,8 +218,15 @@ impl Segment {
         let positions: Vec<u32> = positions.as_chunks().0.iter().map(|bytes| u32::from_le_bytes(*bytes)).collect();
         let length = ends.last().map_or(count.checked_mul(width)?, |end| *end as usize);
         let is_sound = length == keys.len() && ends.is_sorted() && positions.iter().all(|position| *position < rows);
-        is_sound.then(|| Self { keys: keys.to_vec(), width, ends, positions })
+        is_sound.then(|| Self { keys: keys.to_vec(), width, ends, positions, sieve: Vec::new() })
     }
+}
+
+/// A key's word among so many, and its bits there.
+fn sieve_bits(key: &[u8], words: usize) -> (usize, u64) {
+    let hash = u64::from(crc32fast::hash(key)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    let bits = [14, 20, 26].into_iter().fold(0, |bits, shift| bits | 1 << (hash >> shift & 63));
+    ((((hash >> 32) * words as u64) >> 32) as usize, bits)
 }
 
 fn header(label: &str) -> Vec<u8> {

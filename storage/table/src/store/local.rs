@@ -125,6 +125,20 @@ impl Store for LocalStore {
         Ok(Box::new(file))
     }
 
+    fn is_held(&self, lock: &str) -> Result<Option<bool>> {
+        at(lock, |lock| {
+            let is_held = |file: File| match file.try_lock_shared() {
+                Err(fs::TryLockError::Error(cause)) => Err(cause),
+                taken => Ok(taken.is_err()),
+            };
+            unless(ErrorKind::NotFound, File::open(lock))?.map(is_held).transpose()
+        })
+    }
+
+    fn discard_lock(&self, lock: &str) -> Result<()> {
+        at(lock, |lock| unless(ErrorKind::NotFound, fs::remove_file(lock)).map(drop))
+    }
+
     fn canonical(&self, path: &str) -> Result<String> {
         at(path, |path| {
             let mut resolved = PathBuf::new();

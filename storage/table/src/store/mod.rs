@@ -39,6 +39,10 @@ pub trait Store: Send + Sync {
     fn delete(&self, path: &str) -> Result<()>;
     /// Waits for the named lock, against threads and processes alike, and holds it until the guard is dropped.
     fn lock(&self, path: &str) -> Result<Box<dyn Send>>;
+    /// Whether someone holds the named lock. `None` if its file is not there.
+    fn is_held(&self, lock: &str) -> Result<Option<bool>>;
+    /// Removes a lock's file. After a power cut it may be back.
+    fn discard_lock(&self, lock: &str) -> Result<()>;
     /// The one spelling of a path, which need not exist, with no links or `..`.
     fn canonical(&self, path: &str) -> Result<String>;
 

@@ -22,5 +22,6 @@ mod stager;
 mod tidy;
 
 pub use commit::{Prepared, finish_stashed};
+pub(crate) use pending::is_abandoned;
 pub(crate) use spill::Streamed;
 pub use stager::Stager;

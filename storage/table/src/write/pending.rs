@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::files::NewFiles;
 use crate::timeline::{Action, Instant, InstantTime, Timeline, requested_replace};
-use crate::{Result, Snapshot, Storage, TableLock, TableType, TableView};
+use crate::{Result, Snapshot, Storage, TableLock, TableType, TableView, private_folder};
 
 /// Dropping it removes its files, unless it may have been published.
 pub(super) struct PendingInstant {
@@ -16,6 +16,17 @@ pub(super) struct PendingInstant {
     pub instant: Instant,
     pub files: Arc<Mutex<NewFiles>>,
     pub may_be_published: AtomicBool,
+    _alive: Mutex<Box<dyn Send>>,
+}
+
+/// Held while an instant is pending, so that others can tell a writer that has died.
+fn writer_lock(table_folder: &str, instant: InstantTime) -> String {
+    format!("{}/writing/{instant}", private_folder(table_folder))
+}
+
+/// Whether a pending instant is that of a lakewire server which has died, and so will never complete.
+pub(crate) fn is_abandoned(snapshot: &Snapshot, instant: InstantTime) -> Result<bool> {
+    Ok(snapshot.storage.store.is_held(&writer_lock(&snapshot.folder, instant))? == Some(false))
 }
 
 impl PendingInstant {
@@ -33,6 +44,7 @@ impl PendingInstant {
             instant: Instant { requested, completed: None, action },
             files: Arc::new(Mutex::new(NewFiles::new(latest.clone(), view.columns().clone(), Some(requested)))),
             may_be_published: AtomicBool::new(false),
+            _alive: Mutex::new(storage.store.lock(&writer_lock(&latest.folder, requested))?),
         };
         let requested_file = pending.path(&pending.instant.requested_file());
         match action {
@@ -59,9 +71,10 @@ impl PendingInstant {
 
 impl Drop for PendingInstant {
     fn drop(&mut self) {
-        if !self.may_be_published.load(Ordering::Relaxed) {
-            // A failure cannot be reported from here, and what is left behind stays pending, so invisible.
-            let _ = self.roll_back();
+        // A failure cannot be reported from here, and what is left behind stays pending, so invisible.
+        if self.may_be_published.load(Ordering::Relaxed) || self.roll_back().is_ok() {
+            let _ =
+                self.snapshot.storage.store.discard_lock(&writer_lock(&self.snapshot.folder, self.instant.requested));
         }
     }
 }

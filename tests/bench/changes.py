@@ -34,24 +34,26 @@ def sized(corpus: Corpus, count: int) -> Corpus:
     vectors = corpus.vectors[sources]
     vectors += random.standard_normal(vectors.shape, np.float32) * 0.02
     rows = corpora.to_table(corpus.rows["body"].take(sources).to_pylist(), vectors)
-    return replace(corpus, name="changes", rows=rows.set_column(0, "id", [random.permutation(count)]), vectors=vectors)
+    return replace(
+        corpus, name=f"changes_{count}", rows=rows.set_column(0, "id", [random.permutation(count)]), vectors=vectors
+    )
 
 
-def synced_file(folder: Path) -> float:
+def synced_file(scratch: Path) -> float:
     """Creates a small file, and syncs it and its folder, without which its name could be lost."""
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+    scratch.mkdir()
+    descriptor = os.open(scratch, os.O_RDONLY)
 
-        def create(number: int) -> None:
-            with open(Path(scratch) / str(number), "wb", buffering=0) as file:
-                file.write(bytes(2000))
-                os.fsync(file.fileno())
-            os.fsync(descriptor)
+    def create(number: int) -> None:
+        with open(scratch / str(number), "wb", buffering=0) as file:
+            file.write(bytes(2000))
+            os.fsync(file.fileno())
+        os.fsync(descriptor)
 
-        descriptor = os.open(scratch, os.O_RDONLY)
-        try:
-            return median_time(create, range(COMMITS))
-        finally:
-            os.close(descriptor)
+    try:
+        return median_time(create, range(COMMITS))
+    finally:
+        os.close(descriptor)
 
 
 class KeyedLakewire(Lakewire):
@@ -166,14 +168,19 @@ def main() -> int:
 
     results: Results = defaultdict(dict)
     dictionary = corpora.load("dictionary")
-    for count in SIZES:
-        corpus = sized(dictionary, count)
-        time_server(KeyedLakewire(corpus, options.dsn, "mor"), results)
-        print(f"one synced file: {synced_file(options.disk):.3f} ms")
-        if not options.alone:
-            with postgres_server() as dsn:
-                time_server(KeyedPostgres(corpus, dsn), results)
-            time_lancedb(corpus, results)
+    sizes = {count: sized(dictionary, count) for count in SIZES}
+    # Nothing is deleted until lakewire is done: for minutes after, ext4 can take much longer to create a file.
+    with tempfile.TemporaryDirectory(dir=options.disk) as scratch:
+        servers = [KeyedLakewire(corpus, options.dsn, "mor") for corpus in sizes.values()]
+        for server in servers:
+            time_server(server, results)
+            print(f"one synced file: {synced_file(Path(scratch) / server.table):.3f} ms")
+    for server in servers:
+        server.db.execute(f"DROP TABLE {server.table}")
+    for corpus in [] if options.alone else sizes.values():
+        with postgres_server() as dsn:
+            time_server(KeyedPostgres(corpus, dsn), results)
+        time_lancedb(corpus, results)
     report(results, ["lakewire"] if options.alone else ["lakewire", "postgres", "lancedb"])
     return 0
 

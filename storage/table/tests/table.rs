@@ -209,8 +209,8 @@ impl Store for FailingStore {
     fn upload(&self, path: &str) -> Result<Box<dyn Upload>> {
         Ok(Box::new(FailingUpload(self.clone(), self.call(|| LocalStore.upload(path))?)))
     }
-    fn touch(&self, path: &str) -> Result<()> {
-        self.call(|| LocalStore.touch(path))
+    fn touch(&self, path: &str, twin: &str) -> Result<()> {
+        self.call(|| LocalStore.touch(path, twin))
     }
     fn counter(&self, lock: &str) -> Result<u64> {
         self.call(|| LocalStore.counter(lock))

@@ -83,8 +83,8 @@ impl Store for LocalStore {
         })
     }
 
-    fn touch(&self, path: &str) -> Result<()> {
-        at(path, |path| File::create(path).map(drop))
+    fn touch(&self, path: &str, twin: &str) -> Result<()> {
+        at(path, |path| fs::hard_link(twin, path))
     }
 
     /// The length of a file with no blocks, which one `stat` reads.

@@ -24,8 +24,9 @@ pub trait Store: Send + Sync {
     fn open(&self, path: &str) -> Result<Box<dyn Object>>;
     /// Makes a file appear whole or not at all, with its folders. Returns false, changing nothing, if it exists.
     fn put_new(&self, path: &str, bytes: &[u8]) -> Result<bool>;
-    /// Makes an empty file in a folder that exists. It need not outlast a power cut.
-    fn touch(&self, path: &str) -> Result<()>;
+    /// Makes an empty file in a folder that exists. It need not outlast a power cut. `twin` is another empty file,
+    /// which it may be a second name of: that is much quicker than a file of its own.
+    fn touch(&self, path: &str, twin: &str) -> Result<()>;
     /// The number last set for a lock's file, or 0. It need not outlast a power cut either.
     fn counter(&self, lock: &str) -> Result<u64>;
     fn set_counter(&self, lock: &str, value: u64) -> Result<()>;

@@ -39,21 +39,22 @@ impl PendingInstant {
             TableType::MergeOnRead => Action::DeltaCommit,
         };
         let requested = next_time(storage, timeline.latest_time());
+        let alive = writer_lock(&latest.folder, requested);
         let pending = Self {
             snapshot: latest.clone(),
             instant: Instant { requested, completed: None, action },
             files: Arc::new(Mutex::new(NewFiles::new(latest.clone(), view.columns().clone(), Some(requested)))),
             may_be_published: AtomicBool::new(false),
-            _alive: Mutex::new(storage.store.lock(&writer_lock(&latest.folder, requested))?),
+            _alive: Mutex::new(storage.store.lock(&alive)?),
         };
         let requested_file = pending.path(&pending.instant.requested_file());
         match action {
             Action::ReplaceCommit => drop(storage.store.put_new(&requested_file, &requested_replace())?),
             // Files older than every instant count as archived, so the first instant must outlast a power cut.
             _ if timeline.completed_writes().next().is_none() => drop(storage.store.put_new(&requested_file, &[])?),
-            _ => storage.store.touch(&requested_file)?,
+            _ => storage.store.touch(&requested_file, &alive)?,
         }
-        storage.store.touch(&pending.path(&pending.instant.inflight_file()))?;
+        storage.store.touch(&pending.path(&pending.instant.inflight_file()), &alive)?;
         Ok(pending)
     }
 

@@ -5,6 +5,7 @@
 use crate::bound::{Centre, RowTerms, centre_on, prescale, round};
 use crate::distance::{Metric, norm};
 use crate::simd::{InstructionSet, LINE, Line, prefetch, prefetch_line};
+use crate::sketch::Sketch;
 use crate::vectors::{CHUNK, Chunk, Rows, Vectors, zeroed};
 
 /// A row's codes lie within `±MAX_CODE`.
@@ -23,6 +24,7 @@ pub struct Codes {
     /// Ends in a spare line, so that a kernel may read any row in whole registers.
     lines: Vec<Line>,
     terms: Vec<RowTerms>,
+    sketch: Option<Sketch>,
 }
 
 impl Codes {
@@ -37,6 +39,7 @@ impl Codes {
         let mut lines = bytemuck::zeroed_vec(line_count(vectors.len(), dimension));
         let mut terms = vec![RowTerms::ABSENT; vectors.len()];
         let (mut wide, mut residual) = (zeroed(dimension, 1), zeroed(dimension, 1));
+        let (mut sketch, mut scratch) = (Sketch::new(vectors.len(), dimension), Vec::new());
         let centre = set.vectorize(
             #[inline(always)]
             || {
@@ -47,7 +50,8 @@ impl Codes {
                     let row = present.get(index);
                     vectors.widen(row, &mut wide);
                     let norm = norm(&wide);
-                    terms[row as usize] = match prescale(metric, norm) {
+                    let prescale = prescale(metric, norm);
+                    terms[row as usize] = match prescale {
                         Some(prescale) => {
                             centre_on(&centre.values, &wide, prescale, &mut residual);
                             let codes = &mut codes[row as usize * stride..][..stride];
@@ -56,11 +60,16 @@ impl Codes {
                         None if norm == 0.0 => RowTerms::DIRECTIONLESS,
                         None => RowTerms::UNBOUNDED,
                     };
+                    match &mut sketch {
+                        Some(sketch) if prescale.is_some() => sketch.set(row, metric, &residual, &mut scratch),
+                        Some(sketch) => sketch.set_unbounded(row),
+                        None => {}
+                    }
                 }
                 centre
             },
         );
-        Codes { metric, dimension, stride, centre, lines, terms }
+        Codes { metric, dimension, stride, centre, lines, terms, sketch }
     }
 
     /// The bytes of memory that the codes of such a block take.
@@ -69,6 +78,7 @@ impl Codes {
             + dimension.div_ceil(CHUNK) * size_of::<Chunk>()
             + line_count(rows, dimension) * LINE
             + rows * size_of::<RowTerms>()
+            + Sketch::size_for(rows, dimension)
     }
 
     pub fn size(&self) -> usize {
@@ -94,6 +104,10 @@ impl Codes {
 
     pub(crate) fn centre(&self) -> &Centre {
         &self.centre
+    }
+
+    pub(crate) fn sketch(&self) -> Option<&Sketch> {
+        self.sketch.as_ref()
     }
 
     #[inline(always)]

@@ -22,6 +22,7 @@ mod search;
 mod shortlist;
 mod sieve;
 mod simd;
+mod sketch;
 #[cfg(test)]
 mod tests;
 mod vectors;

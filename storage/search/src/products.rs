@@ -45,6 +45,44 @@ pub(crate) fn dot_rows<S: Simd, const HEIGHT: usize>(
     totals
 }
 
+/// Like [`dot_rows`], for rows of whole lines whose bytes each hold two 4-bit codes.
+#[inline(always)]
+pub(crate) fn dot_halves<S: Simd, const HEIGHT: usize>(
+    simd: S,
+    rows: [&[u8]; HEIGHT],
+    query: &[u8],
+    later: [&[u8]; HEIGHT],
+) -> [i32; HEIGHT] {
+    let query_lines = query.len() / LINE;
+    assert!(rows.iter().all(|row| row.len() >= query_lines.div_ceil(2) * LINE));
+    let mut sums = [simd.splat(0); HEIGHT];
+    for line in 0..query_lines.div_ceil(2) {
+        for later in later {
+            prefetch_line(later.as_ptr().wrapping_add(line * LINE));
+        }
+        for register in 0..LINE / (S::LANES * WORD) {
+            let offset = register * S::LANES * WORD;
+            let mut queries = [simd.splat(0); 2];
+            for (half, register) in queries.iter_mut().enumerate() {
+                if 2 * line + half < query_lines {
+                    // SAFETY: the register lies within a whole line of the query.
+                    *register = unsafe { read(query.as_ptr().add((2 * line + half) * LINE + offset)) };
+                }
+            }
+            for y in 0..HEIGHT {
+                // SAFETY: each row has this line.
+                let [low, high] = simd.halves(unsafe { read(rows[y].as_ptr().add(line * LINE + offset)) });
+                sums[y] = simd.dot(simd.dot(sums[y], low, queries[0]), high, queries[1]);
+            }
+        }
+    }
+    let mut totals = [0; HEIGHT];
+    for y in 0..HEIGHT {
+        totals[y] = simd.total(sums[y]);
+    }
+    totals
+}
+
 /// The dot products, over the first `words`, of `HEIGHT` rows with `WIDTH` equal groups of interleaved queries.
 #[inline(always)]
 pub(crate) fn dot_tile<S: Simd, const WIDTH: usize, const HEIGHT: usize>(

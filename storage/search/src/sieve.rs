@@ -18,13 +18,19 @@ const ROW_BYTES: usize = 192 << 10;
 /// How far loading runs ahead of a single query: enough to cover the latency of memory.
 const PREFETCH_BYTES: usize = 8 << 10;
 /// A single query reads this many distant stretches of the rows side by side, which draws more from memory than one.
-const STREAMS: usize = 4;
+pub(crate) const STREAMS: usize = 4;
 /// A tile costs the same however few of its lanes are used, so fewer queries than this run faster one by one.
 const MIN_BATCH: usize = 4;
 /// The most queries in a tile. Their verdicts fill one `u64`.
 const TILE_QUERIES: usize = 64;
 /// The limit of a lane that has no query, or one that was given up. Nothing compares as at most NaN.
 const CLOSED: f32 = f32::NAN;
+
+/// How many rows of so many lines each stream is loaded ahead.
+#[inline(always)]
+pub(crate) fn rows_ahead(lines: usize) -> usize {
+    (PREFETCH_BYTES / STREAMS / LINE).div_ceil(lines)
+}
 
 /// Where the rows that pass the bound go.
 pub(crate) trait Sink {
@@ -89,6 +95,13 @@ impl Kernel for Pass<'_> {
             let batch = slots >= MIN_BATCH;
             self.prefetch_first_rows();
             self.round_queries::<S>(first_query, slots, batch);
+            if query_count == 1
+                && let Some(kept) = self.sift(simd)
+            {
+                let mut pass = Pass { rows: Rows::Only(&kept), sink: &mut *self.sink, ..self };
+                pass.prefetch_first_rows();
+                return pass.scan_single(simd, 0, 0..kept.len());
+            }
             for first_row in (0..row_count).step_by(row_run) {
                 let indexes = first_row..row_count.min(first_row + row_run);
                 if !batch {
@@ -106,9 +119,12 @@ impl Kernel for Pass<'_> {
 }
 
 impl<'a> Pass<'a> {
+    /// The rows that the sketch leaves for the query in slot 0, where it has a limit and the rows lie close together.
     #[inline(always)]
-    fn rows_ahead(&self) -> usize {
-        (PREFETCH_BYTES / STREAMS / LINE).div_ceil(self.sieve.rounded.len())
+    fn sift<S: Simd>(&self, simd: S) -> Option<Vec<u32>> {
+        let (sieve, is_dense) = (&*self.sieve, 2 * self.rows.count(self.codes.len()) >= self.codes.len());
+        let sketch = self.codes.sketch().filter(|_| is_dense && sieve.limits[0] < f32::MAX)?;
+        sketch.sift(simd, self.rows, bytemuck::cast_slice(&sieve.codes), &sieve.bounds[0].terms, sieve.limits[0])
     }
 
     /// A sparse filter leaves few rows in a block, so the wait for the first of them counts.
@@ -116,7 +132,7 @@ impl<'a> Pass<'a> {
     fn prefetch_first_rows(&self) {
         let count = self.rows.count(self.codes.len());
         for first in (0..count).step_by(count.div_ceil(STREAMS).max(1)) {
-            for index in first..count.min(first + self.rows_ahead()) {
+            for index in first..count.min(first + rows_ahead(self.sieve.rounded.len())) {
                 self.codes.prefetch(self.rows.get(index));
             }
         }
@@ -193,7 +209,8 @@ impl<'a> Pass<'a> {
 
     #[inline(always)]
     fn scan_single<S: Simd>(&mut self, simd: S, slot: usize, indexes: Range<usize>) {
-        let (ahead, lines) = (self.rows_ahead(), self.sieve.rounded.len());
+        let lines = self.sieve.rounded.len();
+        let ahead = rows_ahead(lines);
         let (terms, start) = (self.sieve.bounds[slot].terms, self.sieve.starts[slot]);
         let step = indexes.len().div_ceil(STREAMS);
         for first in indexes.start..indexes.start + step {

@@ -42,6 +42,15 @@ unsafe impl Simd for Avx2 {
     }
 
     #[inline(always)]
+    fn halves(self, bytes: __m256i) -> [__m256i; 2] {
+        // SAFETY: `self` proves the features.
+        unsafe {
+            let mask = _mm256_set1_epi8(15);
+            [_mm256_and_si256(bytes, mask), _mm256_and_si256(_mm256_srli_epi32::<4>(bytes), mask)]
+        }
+    }
+
+    #[inline(always)]
     fn total(self, sums: __m256i) -> i32 {
         // SAFETY: `self` proves the features.
         unsafe {

@@ -44,6 +44,15 @@ unsafe impl Simd for Avx512 {
     }
 
     #[inline(always)]
+    fn halves(self, bytes: __m512i) -> [__m512i; 2] {
+        // SAFETY: `self` proves the features.
+        unsafe {
+            let mask = _mm512_set1_epi8(15);
+            [_mm512_and_si512(bytes, mask), _mm512_and_si512(_mm512_srli_epi32::<4>(bytes), mask)]
+        }
+    }
+
+    #[inline(always)]
     fn total(self, sums: __m512i) -> i32 {
         // SAFETY: `self` proves the features.
         unsafe { _mm512_reduce_add_epi32(sums) }

@@ -41,6 +41,8 @@ pub(crate) unsafe trait Simd: Copy {
     fn splat(self, value: i32) -> Self::Ints;
     /// Adds to each lane of `sums` the four products of that lane's stored row codes and signed query codes.
     fn dot(self, sums: Self::Ints, row: Self::Ints, query: Self::Ints) -> Self::Ints;
+    /// The low and the high four bits of each byte, each as a byte.
+    fn halves(self, bytes: Self::Ints) -> [Self::Ints; 2];
     /// The sum of the lanes.
     fn total(self, sums: Self::Ints) -> i32;
 

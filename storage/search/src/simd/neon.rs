@@ -41,6 +41,15 @@ unsafe impl Simd for Neon {
     }
 
     #[inline(always)]
+    fn halves(self, bytes: int32x4_t) -> [int32x4_t; 2] {
+        // SAFETY: `self` proves the features.
+        unsafe {
+            let mask = vdupq_n_s32(0x0f0f_0f0f);
+            [vandq_s32(bytes, mask), vandq_s32(vshrq_n_s32::<4>(bytes), mask)]
+        }
+    }
+
+    #[inline(always)]
     fn total(self, sums: int32x4_t) -> i32 {
         // SAFETY: `self` proves the features.
         unsafe { vaddvq_s32(sums) }

@@ -24,6 +24,11 @@ unsafe impl Simd for Plain {
     }
 
     #[inline(always)]
+    fn halves(self, bytes: i32) -> [i32; 2] {
+        [bytes & 0x0f0f_0f0f, (bytes >> 4) & 0x0f0f_0f0f]
+    }
+
+    #[inline(always)]
     fn total(self, sums: i32) -> i32 {
         sums
     }

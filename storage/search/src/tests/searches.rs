@@ -6,6 +6,7 @@ use proptest::sample::{Index, select};
 use super::cases::{Block, Case, METRICS, Path, Recipe, any_recipe, bits};
 use super::seeded;
 use crate::simd::InstructionSet;
+use crate::sketch::MIN_DIMENSION;
 use crate::{Element, MAX_DIMENSIONS, Metric};
 
 /// `cutoff` picks the row whose distance becomes `max_distance`, so that the limit falls exactly on a tie.
@@ -39,6 +40,21 @@ proptest! {
         cutoff: Option<Index>,
     ) {
         assert_equals_plain_scan(&recipe.build(), k, cutoff);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(120))]
+
+    #[test]
+    fn so_does_one_that_a_sketch_sifts(
+        recipe in any_recipe(MIN_DIMENSION..MIN_DIMENSION + 200, 150),
+        k in 1..4_usize,
+        cutoff: Option<Index>,
+    ) {
+        let mut case = recipe.build();
+        case.queries.truncate(1);
+        assert_equals_plain_scan(&case, k, cutoff);
     }
 }
 
